@@ -1,0 +1,49 @@
+"""Q-exponential distributions for Pyro, and the Bayesian QEP-LVM.
+
+Names load on first use, so that ``pyro-qep --help`` does not wait for torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "QExponential": "distributions",
+    "MultivariateQExponential": "distributions",
+    "QExponentialReparam": "distributions",
+    "QExponentialProcess": "process",
+    "QEPLVMModel": "lvm",
+    "QEPLVMGuide": "lvm",
+    "ExactQEPLVMModel": "lvm",
+    "linear_mle": "lvm",
+    "QEPLVM": "estimators",
+    "QEPClassifier": "estimators",
+    "run_nuts": "diagnostics",
+    "validate": "diagnostics",
+}
+_MODULES = ("anndata", "distributions", "kernels", "plots")
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from .diagnostics import run_nuts, validate  # noqa: F401
+    from .distributions import (  # noqa: F401
+        MultivariateQExponential,
+        QExponential,
+        QExponentialReparam,
+    )
+    from .estimators import QEPLVM, QEPClassifier  # noqa: F401
+    from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
+    from .process import QExponentialProcess  # noqa: F401
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f".{name}", __name__)
+    if name in _HOMES:
+        return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_MODULES]

@@ -1,0 +1,118 @@
+"""What every q-exponential distribution shares: it is a Gaussian pushed along its radius."""
+
+import copy
+import math
+from typing import Any, Self
+
+import torch
+from pyro.distributions import TorchDistribution
+from torch import Tensor
+from torch.distributions import constraints
+
+from . import radial
+from .roots import Root
+from .transform import RadialSupport, RadialTransform
+
+Number = float | Tensor
+
+
+def as_tensors(*values: Number) -> list[Tensor]:
+    """Give numbers and tensors the widest floating dtype, and the device, of the tensors."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    floats = [tensor for tensor in tensors if tensor.is_floating_point()]
+    shaped = [tensor for tensor in floats if tensor.dim()] or floats
+    dtypes = [tensor.dtype for tensor in shaped] or [torch.get_default_dtype()]
+    dtype = max(dtypes, key=lambda kind: kind.itemsize)
+    device = (shaped or tensors)[0].device if tensors else None
+    return [torch.as_tensor(value, dtype=dtype, device=device) for value in values]
+
+
+class _PositiveFinite(constraints.Constraint):
+    def check(self, value: Tensor) -> Tensor:
+        return (value > 0) & (value < math.inf)
+
+    def __repr__(self) -> str:
+        return "0 < value < inf"
+
+
+positive_finite = _PositiveFinite()
+
+
+class QExponentialBase(TorchDistribution):
+    """A subclass names its parameters in ``arg_constraints`` and builds ``root`` from them."""
+
+    has_rsample = True
+    loc: Tensor
+    q: Tensor
+
+    def __init__(
+        self,
+        parameters: dict[str, Tensor],
+        scaling: str,
+        scale_batch: torch.Size,
+        event_shape: torch.Size,
+        validate_args: bool | None,
+    ) -> None:
+        if scaling not in radial.SCALINGS:
+            raise ValueError(f"scaling must be one of {radial.SCALINGS}, not {scaling!r}")
+        loc, q = parameters["loc"], parameters["q"]
+        loc_batch = loc.shape[: max(loc.dim() - len(event_shape), 0)]
+        batch_shape = torch.broadcast_shapes(loc_batch, scale_batch, q.shape)
+        vars(self).update(parameters)
+        self.loc, self.q = loc.expand(batch_shape + event_shape), q.expand(batch_shape)
+        self.scaling = scaling
+        super().__init__(batch_shape, event_shape, validate_args=validate_args)
+        stretch = radial.log_stretch(event_shape.numel(), q, scaling)
+        #: Maps a standard normal event to this distribution.
+        self.transform = RadialTransform(loc, self._root(), q, stretch, event_shape)
+
+    def _root(self) -> Root:
+        raise NotImplementedError
+
+    @constraints.dependent_property(is_discrete=False)
+    def support(self) -> RadialSupport:
+        return RadialSupport(self.transform)
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Self:
+        new = copy.copy(self)
+        new._batch_shape = torch.Size(batch_shape)
+        new.loc = self.loc.expand(new._batch_shape + self.event_shape)
+        new.q = self.q.expand(new._batch_shape)
+        return new
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        return self.transform(self.loc.new_empty(self._extended_shape(sample_shape)).normal_())
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        """At ``loc`` this is +inf for q < 2, -inf for q > 2, and the Gaussian's value at q = 2."""
+        if self._validate_args:
+            self._validate_sample(value)
+        d, q, stretch = self.event_shape.numel(), self.transform.q.double(), self.transform.stretch
+        _, log_r, at_loc = self.transform.polar(value)
+        peak = torch.where(q == 2, -d / 2 * radial.LOG_2PI, (2 - q.detach()) * math.inf)
+        density = torch.where(at_loc, peak, radial.log_density(log_r, d, q, stretch))
+        density = density.masked_fill(self._is_infinite(value), -math.inf)
+        density = (density - self.transform.root.log_det()).to(self.loc.dtype)
+        return density.expand(torch.broadcast_shapes(density.shape, self.batch_shape))
+
+    def _is_infinite(self, value: Tensor) -> Tensor:
+        infinite = value.isinf()
+        return infinite.flatten(-self.event_dim).any(-1) if self.event_dim else infinite
+
+    def entropy(self) -> Tensor:
+        standard = radial.entropy(self.event_shape.numel(), self.q, self.transform.stretch)
+        return (standard + self.transform.root.log_det()).to(self.loc.dtype)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    def _covariance_factor(self) -> Tensor:
+        """Covariance over scale matrix, with the batch's shape."""
+        log_v = radial.log_variance(self.event_shape.numel(), self.q)
+        return (log_v - self.transform.stretch).exp().to(self.loc.dtype)
+
+    @property
+    def variance(self) -> Tensor:
+        factor = self._covariance_factor().reshape(self.batch_shape + (1,) * self.event_dim)
+        return (factor * self.transform.root.diagonal()).expand(self.loc.shape)

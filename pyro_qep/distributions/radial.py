@@ -1,0 +1,82 @@
+"""Formulas of the standard q-exponential law, which depend on a point only through its radius.
+
+``d`` is the size of one event, ``r`` the squared Mahalanobis distance from the location, and
+``v`` the variance of one unscaled coordinate. Everything is in logs: at q = 0.05, r passes 1e200.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+SCALINGS = ("none", "process", "unit")
+LOG_2PI = math.log(2 * math.pi)
+
+Size = int | Tensor
+
+
+def _log(d: Size) -> float | Tensor:
+    return d.double().log() if isinstance(d, Tensor) else math.log(d)
+
+
+def log_variance(d: Size, q: Tensor) -> Tensor:
+    """log v(d, q), in float64, because the two log-gammas nearly cancel when d is large."""
+    half = d.double() / 2 if isinstance(d, Tensor) else d / 2
+    log_gamma = half.lgamma() if isinstance(half, Tensor) else math.lgamma(half)
+    power = 2 / q.double()
+    return power * math.log(2) + (power + half).lgamma() - (log_gamma + _log(d))
+
+
+def log_stretch(d: Size, q: Tensor, scaling: str) -> Tensor:
+    """Log of the number that a scaling divides the scale matrix by, in float64."""
+    if scaling == "unit":
+        return log_variance(d, q)
+    if scaling == "process":
+        return (2 / q.double() - 1) * _log(d)
+    return torch.zeros_like(q, dtype=torch.float64)
+
+
+def log_density(log_r: Tensor, d: Size, q: Tensor, stretch: Tensor) -> Tensor:
+    """Log density at squared radius r, for the scale matrix ``I * exp(-stretch)``.
+
+    With t = (r e^stretch)^(q/2), which is chi-squared, this is
+    log(q/2) + (d/2) (log t - log r - log 2 pi) - t/2. It has no special case at q = 2.
+    """
+    half_q = q / 2
+    log_t = (log_r + stretch) * half_q
+    return (log_t - log_r - LOG_2PI) * (d / 2) - log_t.exp() / 2 + half_q.log()
+
+
+def weight(log_r: Tensor, d: Size, q: Tensor, stretch: Tensor) -> Tensor:
+    """-2 d(log density)/dr: the precision of the Gaussian that touches the density at r."""
+    half_q = q / 2
+    t = ((log_r + stretch) * half_q).exp()
+    return (t * half_q + (1 - half_q) * d) * (-log_r).exp()
+
+
+def entropy(d: int, q: Tensor, stretch: Tensor) -> Tensor:
+    """Entropy for the scale matrix ``I * exp(-stretch)``, in float64."""
+    q = q.double()
+    mean_log_t = math.log(2) + torch.tensor(d / 2, dtype=torch.float64).digamma().item()
+    return d / 2 * (LOG_2PI + 1 - stretch + (2 / q - 1) * mean_log_t) - (q / 2).log()
+
+
+def push_factor(log_t: Tensor, q: Tensor, stretch: Tensor) -> Tensor:
+    """What multiplies a standard normal vector of squared length t to make it q-exponential."""
+    return (log_t * (1 / q - 0.5) - stretch / 2).exp()
+
+
+def polar(vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Split [..., d] into unit directions, log squared lengths and a mask of zero vectors.
+
+    The lengths are float64 and neither overflow nor underflow. A zero vector gets the direction
+    of the first axis and a log length of 0, so that no gradient is NaN.
+    """
+    largest = vectors.detach().abs().amax(-1, keepdim=True)
+    zero = largest == 0
+    largest = largest.masked_fill(zero, 1)
+    first_axis = torch.arange(vectors.size(-1), device=vectors.device) == 0
+    shrunk = (vectors / largest).masked_fill(zero & first_axis, 1)
+    squares = shrunk.square().sum(-1, keepdim=True)
+    log_r = squares.double().log() + 2 * largest.double().log()
+    return shrunk * squares.rsqrt(), log_r.squeeze(-1), zero.squeeze(-1)

@@ -1,0 +1,90 @@
+"""The radial map from a standard normal to a q-exponential, and the support that carries it."""
+
+import torch
+from torch import Tensor
+from torch.distributions import Transform, biject_to, constraints, transform_to
+
+from . import radial
+from .roots import Root
+
+
+class RadialTransform(Transform):
+    """u = loc + G z |z|^(2/q - 1) exp(-stretch / 2). Get one from ``distribution.transform``.
+
+    An image that would round to ``loc``, where the density is infinite or zero, is moved to a
+    nearby number that does not. The Jacobian is computed from the image, so that it cancels the
+    density's spike exactly, however the image was rounded.
+    """
+
+    bijective = True
+
+    def __init__(
+        self, loc: Tensor, root: Root, q: Tensor, stretch: Tensor, event_shape: torch.Size
+    ) -> None:
+        super().__init__()
+        self.loc, self.root, self.q, self.stretch = loc, root, q, stretch
+        self.event_shape = event_shape
+        self.domain = self.codomain = constraints.independent(constraints.real, len(event_shape))
+
+    @property
+    def sign(self) -> int:
+        return 1
+
+    def detach(self) -> "RadialTransform":
+        loc, q, stretch = self.loc.detach(), self.q.detach(), self.stretch.detach()
+        return RadialTransform(loc, self.root.detach(), q, stretch, self.event_shape)
+
+    def _flatten(self, events: Tensor) -> Tensor:
+        return events.flatten(-len(self.event_shape)) if self.event_shape else events.unsqueeze(-1)
+
+    def _unflatten(self, vectors: Tensor) -> Tensor:
+        return vectors.reshape(vectors.shape[:-1] + self.event_shape)
+
+    def _with_length(self, direction: Tensor, log_square: Tensor, zero: Tensor) -> Tensor:
+        length = torch.where(zero, 0, (log_square / 2).exp()).to(direction.dtype)
+        return self._unflatten(direction * length.unsqueeze(-1))
+
+    def polar(self, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Direction, log r and the mask "is at loc" of whitened events."""
+        return radial.polar(self._flatten(self.root.whiten(value - self.loc)))
+
+    def _call(self, x: Tensor) -> Tensor:
+        direction, log_t, zero = radial.polar(self._flatten(x))
+        log_r = log_t * (2 / self.q.double()) - self.stretch
+        offset = self.root.color(self._with_length(direction, log_r, zero))
+        limits = torch.finfo(offset.dtype)
+        least = (self.loc.detach().abs() * limits.eps).clamp(min=limits.tiny**0.75)
+        lost = self._flatten(offset.abs() < least).all(-1)
+        lost = lost.reshape(lost.shape + (1,) * len(self.event_shape))
+        return self.loc + torch.where(lost, least.copysign(offset.detach()), offset)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        direction, log_r, zero = self.polar(y)
+        return self._with_length(direction, (log_r + self.stretch) * (self.q.double() / 2), zero)
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        log_r, half_q = self.polar(y)[1], self.q.double() / 2
+        log_t = (log_r + self.stretch) * half_q
+        radial_part = (log_r - log_t) * (self.event_shape.numel() / 2) - half_q.log()
+        return (radial_part + self.root.log_det()).to(y.dtype)
+
+
+class RadialSupport(constraints.Constraint):
+    """All of real space, entered through the radial map.
+
+    NUTS and the autoguides ask the support for their unconstrained coordinates, so they move in
+    z, where the law is normal. They keep the map they first see, hence it carries no gradient.
+    """
+
+    def __init__(self, transform: RadialTransform) -> None:
+        self.transform = transform.detach()
+        self.event_dim = len(transform.event_shape)
+
+    def check(self, value: Tensor) -> Tensor:
+        return self.transform.domain.check(value)
+
+
+@biject_to.register(RadialSupport)
+@transform_to.register(RadialSupport)
+def _radial_map(support: RadialSupport) -> RadialTransform:
+    return support.transform

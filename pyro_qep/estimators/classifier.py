@@ -1,0 +1,1 @@
+QEPClassifier=None

@@ -1,0 +1,107 @@
+"""Checks of an estimator's options, and the values that ``"auto"`` stands for."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from ..inference.starts import STARTS
+from ..kernels import make_kernel
+from ..lvm.model import refuse_if_joint
+from ..lvm.noise import COUPLINGS
+from ..lvm.shape import check_q
+
+_DTYPES = {"float32": torch.float32, "float64": torch.float64}
+FULL_BATCH_ROWS = 10_000
+BATCH_SIZE = 2048
+
+
+def check_count(value: Any, name: str, *others: Any, least: int = 1) -> None:
+    if any(value is other or (isinstance(value, str) and value == other) for other in others):
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        choices = "".join(f" or {other!r}" for other in others)
+        raise ValueError(f"{name} must be a whole number of at least {least}{choices}, not {value!r}")
+
+
+def _check_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def dtype_name(dtype: Any) -> str:
+    name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    _check_choice(name, "dtype", tuple(_DTYPES))
+    return name
+
+
+def dtype_of(dtype: Any) -> torch.dtype:
+    return _DTYPES[dtype_name(dtype)]
+
+
+def device_of(device: Any) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (AssertionError, RuntimeError, TypeError) as error:
+        raise ValueError(f"device {device!r} cannot be used: {error}".splitlines()[0]) from None
+
+
+def seed_of(random_state: Any) -> int:
+    """A seed of our own. ``None`` takes fresh entropy, and leaves NumPy's generator alone."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if not isinstance(random_state, np.random.Generator):
+        check_count(random_state, "random_state", None, least=0)
+    return int(np.random.default_rng(random_state).integers(2**31))
+
+
+def check(options: Any) -> None:
+    """Check what ``QEPLVM`` and ``QEPClassifier`` have in common."""
+    check_count(options.n_components, "n_components")
+    check_count(options.n_inducing, "n_inducing")
+    check_count(options.max_iter, "max_iter")
+    check_count(options.batch_size, "batch_size", "auto", None)
+    check_q(options.q)
+    if options.latent_q is not None:
+        check_q(options.latent_q, "latent_q")
+    _check_choice(options.coupling, "coupling", COUPLINGS)
+    _check_choice(options.standardize, "standardize", ("global", "column"))
+    if isinstance(options.init, str):
+        _check_choice(options.init, "init", ("auto", *STARTS))
+    if not isinstance(options.tol, Real) or not 0 <= float(options.tol) < math.inf:
+        raise ValueError(f"tol must be a number of at least 0, not {options.tol!r}")
+    make_kernel(options.kernel, 1)
+    dtype_of(options.dtype)
+    device_of(options.device)
+
+
+def batch_size_of(options: Any, n_rows: int) -> int:
+    if options.batch_size == "auto":
+        return n_rows if n_rows <= FULL_BATCH_ROWS or options.coupling == "joint" else BATCH_SIZE
+    size = min(options.batch_size or n_rows, n_rows)
+    if size < n_rows or (options.batch_size is not None and options.coupling == "joint"):
+        refuse_if_joint(options.coupling, "minibatches (batch_size)")
+    return size
+
+
+def check_memory(options: Any, n_rows: int, n_columns: int) -> None:
+    """Refuse a fit whose largest arrays, roughly counted, exceed the device's memory."""
+    size, n_axes = dtype_of(options.dtype).itemsize, options.n_components
+    batch, n_inducing = batch_size_of(options, n_rows), min(options.n_inducing, n_rows)
+    cell_arrays = 14 if options.coupling == "cell" else 6
+    smaller_batch = "coupling='row'" if options.coupling == "joint" else "a smaller batch_size"
+    needs = {
+        smaller_batch: batch * (10 * n_inducing + cell_arrays * n_columns) * size,
+        "a smaller n_inducing": n_inducing * (20 * n_inducing + 8 * n_columns) * 8,
+        "a smaller n_components": n_axes * (n_rows * (12 * size + 48) + 200 * n_axes),
+    }
+    device = device_of(options.device)
+    have = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+    if sum(needs.values()) > have:
+        raise MemoryError(
+            f"this fit needs about {sum(needs.values()) / 2**30:,.0f} GB and there are "
+            f"{have / 2**30:,.0f} GB: use {max(needs, key=needs.__getitem__)}"
+        )

@@ -1,0 +1,1 @@
+"""Starts, the training loop, inference for new rows, and NUTS."""

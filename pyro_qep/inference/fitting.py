@@ -1,0 +1,160 @@
+"""A whole fit: choose a start on some rows, extend it to all of them, and train."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm.auto import tqdm
+
+from ..kernels import Linear
+from ..lvm import QEPLVMGuide
+from . import starts
+from .checkpoint import Checkpoint
+from .embed import Embedder
+from .svi import Trainer
+from .table import Table
+from .workers import Workers
+
+PILOT_ROWS = 1000
+ANCHORS = 2000
+T = dict(race=96, n0=0.3)
+_MIDDLE_ROWS = 10_000
+
+
+@dataclass
+class Fitting:
+    """``build(table, encoder)`` makes a fresh pair for a table."""
+
+    build: Callable[[Table, bool], QEPLVMGuide]
+    init: Any
+    encoder: bool
+    max_iter: int
+    tolerance: float
+    batch_size: int
+    seed: int
+    verbose: bool
+    workers: Workers
+    checkpoint: Checkpoint | None = None
+    start_bounds: dict[str, float] = field(default_factory=dict)
+
+    def _trainer(self, guide: QEPLVMGuide, table: Table, shared: bool = False) -> Trainer:
+        return Trainer(
+            guide,
+            table,
+            max_iter=self.max_iter,
+            tolerance=self.tolerance,
+            batch_size=self.batch_size,
+            seed=self.seed,
+            workers=self.workers if shared else None,
+        )
+
+    def run(self, table: Table, warm: QEPLVMGuide | None = None) -> Trainer:
+        """Fit from the starts or, given ``warm``, from a pair fitted to other rows."""
+        trainer = self._trainer(self.build(table, self.encoder), table, shared=True)
+        hidden = not self.verbose or self.workers.rank > 0
+        with tqdm(desc="choosing a start", unit="step", disable=hidden, leave=False) as bar:
+            saved = self.checkpoint and self.checkpoint.read()
+            if saved:
+                self.start_bounds = saved[0]["start_bounds"]
+                trainer.load(saved)
+            else:
+                self._begin(trainer, table, warm, bar)
+            if not trainer.interrupted:
+                bar.set_description("fitting")
+                trainer.run(after_review=lambda: self._after_review(trainer, bar))
+        trainer.settle()
+        trainer.gather()
+        if self.checkpoint and not trainer.interrupted:
+            self.checkpoint.remove()
+        return trainer
+
+    def _after_review(self, trainer: Trainer, bar: tqdm, save: bool = True) -> None:
+        schedule = trainer.schedule
+        bar.total = None if schedule.climbing else schedule.stop
+        bar.set_postfix(bound=f"{trainer.recent_bound():.2f}", refresh=False)
+        bar.update(schedule.step - bar.n)
+        if save and self.checkpoint:
+            self.checkpoint.offer(trainer, start_bounds=self.start_bounds)
+
+    def _begin(self, trainer: Trainer, table: Table, warm: QEPLVMGuide | None, bar: tqdm) -> None:
+        order = np.random.default_rng(self.seed).permutation(len(table))
+        if warm is None:
+            small = len(table) <= ANCHORS
+            given = not isinstance(self.init, str)
+            index = np.arange(len(table)) if small or given else order[:PILOT_ROWS]
+            pilot = self._race(table if len(index) == len(table) else table.subset(index), bar)
+            trainer.interrupted = pilot.interrupted
+            if len(index) == len(table) and not self.encoder:
+                trainer.load(self.workers.agree(pilot.state()))
+                return
+            if len(table) > 5 * _MIDDLE_ROWS and not given and not pilot.interrupted:
+                pilot.settle()
+                middle = table.subset(np.sort(order[:_MIDDLE_ROWS]))
+                warm, pilot = pilot.guide, self._trainer(self.build(middle, False), middle)
+                extend(warm, pilot, middle)
+            if (self.encoder or pilot.model.n_rows > PILOT_ROWS) and not pilot.interrupted:
+                pilot.run(after_review=lambda: self._after_review(pilot, bar, save=False))
+            trainer.interrupted = pilot.interrupted
+            pilot.settle()
+            warm = pilot.guide
+        extend(warm, trainer, table)
+
+    def _race(self, table: Table, bar: tqdm) -> Trainer:
+        guide = self.build(table, False)
+        model = guide.model
+        rows = table.rows(slice(None), model.origin)
+        if isinstance(self.init, str):
+            linear = isinstance(model.decoder.kernel, Linear)
+            automatic = starts.automatic(len(table), model.n_components, linear)
+            names = automatic if self.init == "auto" else [self.init]
+            reduced = starts.prepare(rows, model.n_components, model.coupling == "cell", self.seed)
+        else:
+            names = ["given"]
+        runners = {}
+        for name in names:
+            guide = self.build(table, False)
+            points = self.init if name == "given" else starts.coordinates(name, reduced, model.n_components, self.seed)
+            guide.start_at(torch.tensor(points).to(model.origin), rows)
+            guide.model.noise.log_typical.data.fill_(math.log(T["n0"]))
+            runner = runners[name] = self._trainer(guide, table)
+            runner.run(until=T["race"])
+            self.start_bounds[name] = runner.recent_bound()
+            bar.set_postfix(start=name)
+            if runner.interrupted:
+                break
+        best = runners[max(runners, key=self.start_bounds.__getitem__)]
+        best.interrupted = runner.interrupted
+        return best
+
+
+def anchors_of(means: torch.Tensor) -> torch.Tensor:
+    if len(means) <= ANCHORS:
+        return means.detach().clone()
+    return means.detach()[np.random.default_rng(0).choice(len(means), ANCHORS, replace=False)]
+
+
+@torch.no_grad()
+def extend(fitted: QEPLVMGuide, trainer: Trainer, table: Table) -> None:
+    """Start ``trainer``'s pair from a settled pair with a stored guide, fitted to other rows."""
+    guide, model, workers = trainer.guide, trainer.model, trainer.workers
+    for part in ("decoder", "noise", "latent_q"):
+        getattr(model, part).load_state_dict(workers.agree(getattr(fitted.model, part).state_dict()))
+    guide.q.load_state_dict(workers.agree(fitted.q.state_dict()))
+    embedder = Embedder(guide, workers.agree(anchors_of(fitted.loc)))
+
+    def embed(index: slice | np.ndarray) -> torch.Tensor:
+        posterior = embedder.optimise(table.rows(index, embedder.like), rounds=1)
+        return torch.cat([posterior.mean, posterior.std.log()], -1).to(model.origin)
+
+    if guide.encoder is not None:
+        index = np.linspace(0, len(table) - 1, min(len(table), 2 * ANCHORS)).astype(int)
+        values = torch.cat([embed(index[part]) for part in embedder.blocks(len(index))])
+        guide.assign(values, table.rows(index, model.origin))
+        return
+    own = workers.shard(len(table))
+    for part in embedder.blocks(own.stop - own.start):
+        index = slice(own.start + part.start, own.start + part.stop)
+        guide.loc[index], guide.log_scale[index] = embed(index).chunk(2, -1)

@@ -1,0 +1,64 @@
+"""Adam for what the rows share, and a natural-gradient Adam for each row's own guide."""
+
+import torch
+from torch import Tensor
+
+T = dict(lm=1.0, ls=0.05, lz=0.06, lh=0.05, le=2e-3, b1=0.95, b1m=0.8, bg=0.9, b2=0.95, lq=0.1)
+
+
+class SharedAdam:
+    """Ascent on many small parameters at once, through one flat vector."""
+
+    def __init__(self, parameters: dict[str, Tensor]) -> None:
+        self.parameters = list(parameters.values())
+        self.sizes = [p.numel() for p in self.parameters]
+        rates = [torch.full_like(p, _rate(name)).flatten() for name, p in parameters.items()]
+        self.rates = torch.cat(rates).double()
+        self.moments = self.rates.new_zeros(2, len(self.rates))
+
+    @torch.no_grad()
+    def step(self, gradient: Tensor, factor: float, count: int) -> None:
+        first, second = self.moments
+        first.lerp_(gradient, 1 - T["bg"])
+        second.lerp_(gradient * gradient, 1 - T["b2"])
+        factor *= (1 - T["b2"] ** count) ** 0.5 / (1 - T["bg"] ** count)
+        moves = (first * self.rates).div_(second.sqrt().add_(1e-6)).split(self.sizes)
+        for parameter, move in zip(self.parameters, moves, strict=True):
+            parameter.add_(move.view(parameter.shape), alpha=factor)
+
+
+def _rate(name: str) -> float:
+    if "encoder" in name:
+        return T["le"]
+    if name.endswith("q.raw"):
+        return T["lq"]
+    return T["lz"] if name.endswith("inducing") else T["lh"]
+
+
+class RowAdam:
+    """Adam in units of each row's own standard deviations. A step touches only the given rows.
+
+    In those units the curvature and the gradient's noise are both near 1 for every row and axis,
+    so one step size suits a sharply placed row and an unused axis alike.
+    """
+
+    def __init__(self, loc: Tensor, log_scale: Tensor, batches_per_pass: int) -> None:
+        self.loc, self.log_scale = loc, log_scale
+        # Long momentum speeds up the motions of the whole cloud; it needs frequent visits.
+        self.momentum = T["b1"] if batches_per_pass <= 4 else T["b1m"]
+        self.first = loc.new_zeros(len(loc), 2 * loc.size(1))
+        self.second = torch.ones_like(self.first)
+
+    @torch.no_grad()
+    def step(self, index: Tensor | slice, gradient: Tensor, factor: float) -> None:
+        n_axes, log_scale = self.loc.size(1), self.log_scale[index]
+        scale = log_scale.exp()
+        gradient[:, :n_axes] *= scale
+        first = self.first[index].lerp_(gradient, 1 - self.momentum)
+        second = self.second[index].lerp_(gradient * gradient, 1 - T["b2"])
+        move = first * (second + 1e-2).rsqrt_()
+        loc = self.loc[index].addcmul_(scale, move[:, :n_axes], value=factor * T["lm"])
+        log_scale.add_(move[:, n_axes:], alpha=factor * T["ls"])
+        if isinstance(index, Tensor):  # Indexing made copies.
+            self.first[index], self.second[index] = first, second
+            self.loc[index], self.log_scale[index] = loc, log_scale

@@ -1,0 +1,50 @@
+"""The step size over a fit, and when the fit stops."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+_WARM_UP = 10
+_COOLING_SHARE = 0.3
+
+
+@dataclass
+class Schedule:
+    """Climb at full step size until the bound levels off, then cool to average out the noise.
+
+    The bound has levelled off when its mean over the last quarter of the steps is less than
+    ``tolerance`` above that over the quarter before. Quarters are whole numbers of ``period``s.
+    """
+
+    max_iter: int
+    tolerance: float
+    period: int
+    step: int = 0
+    cool_from: int = -1
+    stop: int = -1
+    converged: bool = False
+    damping: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.stop < 0:
+            self.stop = self.max_iter
+            self.cool_from = math.ceil(self.max_iter / (1 + _COOLING_SHARE))
+
+    @property
+    def climbing(self) -> bool:
+        return self.step < self.cool_from
+
+    @property
+    def factor(self) -> float:
+        cooling = (self.stop - self.step) / max(self.stop - self.cool_from, 1)
+        return self.damping * min(1, (self.step + 1) / _WARM_UP, cooling)
+
+    def review(self, bounds: np.ndarray) -> None:
+        quarter = max(self.step // (4 * self.period), 1) * self.period
+        if not self.climbing or self.step < 2 * quarter:
+            return
+        if bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean() < self.tolerance:
+            cooling = max(math.ceil(_COOLING_SHARE * self.step), self.period)
+            self.cool_from, self.stop = self.step, min(self.step + cooling, self.max_iter)
+            self.converged = True

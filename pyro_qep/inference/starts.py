@@ -1,0 +1,73 @@
+"""Where X may start. Each start is tried briefly, and the bound chooses."""
+
+import warnings
+
+import numpy as np
+from scipy.sparse import SparseEfficiencyWarning
+from sklearn.decomposition import PCA
+from sklearn.manifold import TSNE, Isomap
+
+from ..lvm.rows import Rows
+
+STARTS = ("pca", "isomap", "tsne")
+_NEIGHBOURS = 7
+_FEWEST_FOR_NEIGHBOURS = 30
+_REDUCED_COLUMNS = 50
+
+
+def automatic(n_rows: int, n_components: int, linear: bool) -> list[str]:
+    if linear or n_rows < _FEWEST_FOR_NEIGHBOURS:
+        return ["pca"]
+    # With few axes, clusters that PCA and Isomap overlay cannot slide past each other later.
+    return list(STARTS) if n_components <= 3 else ["pca", "isomap"]
+
+
+def prepare(rows: Rows, n_components: int, clip: bool, seed: int) -> np.ndarray:
+    """The leading principal components of the rows, with gaps filled and covariates removed.
+
+    With ``clip``, cells far from a low-rank fit are pulled in first, so that they do not decide
+    who a row's neighbours are.
+    """
+    values = rows.values.double().cpu().numpy()
+    if rows.covariates is not None:
+        design = rows.covariates.double().cpu().numpy()
+        values = values - design @ np.linalg.lstsq(design, values)[0]
+    seen = np.ones(values.shape, bool) if rows.observed is None else rows.observed.cpu().numpy() > 0
+    values = np.where(seen, values, 0)
+    if min(values.shape) < 2 or not np.ptp(values, axis=0).any():
+        return values[:, :1]
+    if clip or not seen.all():
+        values = _mend(values, seen, min(n_components, min(values.shape) // 2), clip, seed)
+    size = min(max(_REDUCED_COLUMNS, n_components), *values.shape)
+    return PCA(size, random_state=seed).fit_transform(values)
+
+
+def _mend(values: np.ndarray, seen: np.ndarray, rank: int, clip: bool, seed: int) -> np.ndarray:
+    mended = values
+    for _ in range(5):
+        pca = PCA(rank, random_state=seed)
+        fitted = pca.inverse_transform(pca.fit_transform(mended))
+        residual = np.where(seen, values - fitted, 0)
+        limit = 2 * np.sqrt(np.mean(residual[seen] ** 2)) if clip else np.inf
+        mended = fitted + np.clip(residual, -limit, limit)
+    return mended
+
+
+def coordinates(name: str, reduced: np.ndarray, n_components: int, seed: int) -> np.ndarray:
+    """[n, up to Q] coordinates from the output of ``prepare``, widest axis first."""
+    n_rows, size = len(reduced), min(n_components, reduced.shape[1])
+    if name == "pca" or n_rows < 4 or not np.ptp(reduced, axis=0).any():
+        return reduced[:, :size]
+    if name == "tsne":
+        size = min(size, 3)
+        tsne = TSNE(size, perplexity=min(30, (n_rows - 1) / 3), max_iter=400, random_state=seed)
+        tsne.set_params(init="pca" if reduced.shape[1] > 1 else "random")
+        return PCA(size).fit_transform(tsne.fit_transform(reduced))
+    with warnings.catch_warnings():  # Isomap joins separate clusters itself, and says so.
+        warnings.filterwarnings("ignore", "The number of connected components")
+        warnings.filterwarnings("ignore", category=SparseEfficiencyWarning)
+        # The dense solver is the one that does not draw from NumPy's global generator.
+        isomap = Isomap(
+            n_neighbors=min(_NEIGHBOURS, n_rows - 1), n_components=size, eigen_solver="dense"
+        )
+        return isomap.fit_transform(reduced)

@@ -1,0 +1,83 @@
+"""A standardised view of a table that is read a batch at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from ..lvm.rows import Rows
+
+_BLOCK_CELLS = 2**21
+
+
+def read(source: Any, index: slice | np.ndarray) -> np.ndarray:
+    """Some rows of an array, a memory map or a CSR matrix, as a dense array."""
+    block = source[index]
+    return block.toarray() if sparse.issparse(block) else np.asarray(block)
+
+
+def blocks(n_rows: int, width: int, cells: int = _BLOCK_CELLS) -> Iterator[slice]:
+    step = max(cells // width, 1)
+    return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+
+
+def column_moments(source: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Count, mean and standard deviation of each column's observed cells; 0 where there are none.
+
+    The columns are first mapped onto [0, 1], so that huge or tiny values can be squared and a
+    constant column has a deviation of exactly 0.
+    """
+    parts = list(blocks(*source.shape))
+    low = high = np.full(source.shape[1], np.nan)
+    for part in parts:
+        block = read(source, part).astype(float, copy=False)
+        low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+    low, span = np.nan_to_num(low), np.nan_to_num(high - low)
+    count, first, second = np.zeros((3, source.shape[1]))
+    for part in parts:
+        block = (read(source, part) - low) / np.where(span > 0, span, 1)
+        missing = np.isnan(block)
+        block[missing] = 0
+        count += len(block) - missing.sum(0)
+        first += block.sum(0)
+        second += np.einsum("ij,ij->j", block, block)
+    mean, square = first / np.maximum(count, 1), second / np.maximum(count, 1)
+    return count, low + span * mean, span * np.sqrt(np.maximum(square - mean**2, 0))
+
+
+@dataclass(frozen=True)
+class Table:
+    source: Any  # [N, D] in the user's units, with NaN in the gaps
+    center: np.ndarray  # [D]
+    scale: np.ndarray  # [D]
+    covariates: np.ndarray | None = None  # [N, C], already encoded
+    prior_mean: np.ndarray | None = None  # [N, Q]
+    prior_std: np.ndarray | None = None  # [N, Q]
+    gaps: bool | None = None  # None: look in each batch
+
+    def __len__(self) -> int:
+        return self.source.shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return self.source.shape[1]
+
+    def _side(self, index: slice | np.ndarray) -> dict[str, Any]:
+        names = "covariates", "prior_mean", "prior_std"
+        return {n: None if getattr(self, n) is None else getattr(self, n)[index] for n in names}
+
+    def subset(self, index: np.ndarray) -> "Table":
+        return replace(self, source=read(self.source, index), **self._side(index))
+
+    def rows(self, index: slice | np.ndarray, like: torch.Tensor) -> Rows:
+        """Standardise in float64, then move to the dtype and device of ``like``."""
+        values = torch.from_numpy(np.subtract(read(self.source, index), self.center, order="C"))
+        values = values.div_(torch.tensor(self.scale))
+        gaps = math.isnan(values.sum()) if self.gaps is None else self.gaps
+        side = self._side(index).values()
+        moved = (None if part is None else torch.tensor(part).to(like) for part in side)
+        return Rows.of(values.to(like), *moved, gaps=gaps)

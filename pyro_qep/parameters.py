@@ -1,0 +1,28 @@
+"""Modules that stock ``SVI`` can train without Pyro's global parameter store."""
+
+import weakref
+from typing import Any
+
+from pyro.poutine.runtime import am_i_wrapped, effectful
+from torch import Tensor, nn
+
+
+@effectful(type="param")
+def _param(name: str, value: Tensor, /, **kwargs: Any) -> Tensor:
+    return value
+
+
+def announce(prefix: str, module: nn.Module) -> None:
+    """Show a module's parameters to the active Pyro handlers as ``param`` sites.
+
+    ``SVI`` optimises what it sees there. The values stay in the module, so two modules with the
+    same names share nothing, and clearing the store does not affect them.
+    """
+    if not am_i_wrapped():
+        return
+    for name, parameter in module.named_parameters(prefix=prefix):
+        if parameter.requires_grad:
+            # A weak reference on the parameter itself would stop it from being pickled.
+            view: Any = parameter.view_as(parameter)
+            view.unconstrained = weakref.ref(parameter)
+            _param(name, view, name=name)
