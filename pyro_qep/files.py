@@ -31,7 +31,9 @@ def atomic(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def write_archive(path: PathLike, kind: str, header: dict[str, Any], arrays: dict[str, Any]) -> None:
+def write_archive(
+    path: PathLike, kind: str, header: dict[str, Any], arrays: dict[str, Any]
+) -> None:
     """An uncompressed NumPy ``.npz``: numeric arrays, and JSON in the array ``header``."""
     text = json.dumps({"format": "pyro_qep", "version": FORMAT_VERSION, "kind": kind, **header})
     with atomic(path) as temporary, open(temporary, "wb") as file:

@@ -23,7 +23,9 @@ class QExponentialReparam(Reparam):
         if not isinstance(fn, QExponentialBase):
             raise ValueError(f"site {name!r} is not q-exponential: it is {type(fn).__name__}")
         if msg["is_observed"]:
-            raise ValueError(f"site {name!r} is observed; only a latent site can be reparameterised")
+            raise ValueError(
+                f"site {name!r} is observed; only a latent site can be reparameterised"
+            )
         normal = dist.Normal(torch.zeros_like(fn.loc), 1).to_event(event_dim)
         start = None if value is None else fn.transform.inv(value)
         z = pyro.sample(f"{name}_base", normal, obs=start, infer={"is_observed": False})

@@ -15,7 +15,16 @@ from ..lvm.model import refuse_if_joint
 
 LARGEST_VALUE = 1e300
 MOST_LEVELS = 500
-_KEPT_DTYPES = [np.float64, np.float32, np.float16, np.uint8, np.int16, np.uint16, np.int32, np.int64]
+_KEPT_DTYPES = [
+    np.float64,
+    np.float32,
+    np.float16,
+    np.uint8,
+    np.int16,
+    np.uint16,
+    np.int32,
+    np.int64,
+]
 
 
 def to_numpy(value: Any) -> Any:
@@ -42,6 +51,12 @@ def like(estimator: BaseEstimator, X: Any, values: np.ndarray) -> Any:
     if not isinstance(X, pd.DataFrame):
         return values
     return pd.DataFrame(values, X.index, getattr(estimator, "feature_names_in_", X.columns))
+
+
+def tagged(tags: Any, coupling: str) -> Any:
+    """Tell scikit-learn what ``check_table`` takes."""
+    tags.input_tags.allow_nan, tags.input_tags.sparse = coupling != "joint", True
+    return tags
 
 
 def check_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> tuple[Any, bool]:
@@ -86,7 +101,9 @@ def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
         try:
             if column.dtype.kind in "mMc":
                 raise TypeError(f"it holds {column.dtype}")
-            columns.append(pd.Series(column.to_numpy(float, na_value=np.nan), frame.index, name=name))
+            columns.append(
+                pd.Series(column.to_numpy(float, na_value=np.nan), frame.index, name=name)
+            )
         except (TypeError, ValueError) as error:
             raise ValueError(f"column {name!r} is not numeric: {error}") from None
     return pd.concat(columns, axis=1)

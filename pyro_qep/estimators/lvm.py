@@ -36,11 +36,12 @@ class QEPLVM(TransformerMixin, BaseEstimator):
     :param standardize: divide the centred table by one number (``"global"``) or each
         ``"column"`` by its own.
     :param n_inducing: inducing inputs; more follow finer detail and cost more.
+    :param noise_floor: the least noise variance, as a share of the table's variance.
     :param init: ``"auto"`` lets the bound choose among ``"pca"``, ``"isomap"`` and ``"tsne"``.
         An [N, k] array is used as it is.
     :param max_iter: most optimiser steps.
     :param tol: the fit cools and stops when the last quarter of its steps has gained less than
-        this many nats a cell.
+        ``tol * (D + 10)`` nats a row, for D columns.
     :param batch_size: rows a step; ``None`` is all of them.
     :param encoder: give each row's posterior by a network, so that ``transform`` is one pass.
     :param checkpoint: a file to save progress in, and to resume from.
@@ -94,6 +95,7 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         kernel: str | nn.Module = "rbf",
         standardize: str = "global",
         n_inducing: int = 100,
+        noise_floor: float = 1e-5,
         init: Any = "auto",
         max_iter: int = 5000,
         tol: float = 2e-3,
@@ -113,13 +115,10 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         self.batch_size, self.encoder, self.distributed = batch_size, encoder, distributed
         self.checkpoint, self.checkpoint_every = checkpoint, checkpoint_every
         self.random_state, self.device, self.dtype = random_state, device, dtype
-        self.verbose = verbose
+        self.noise_floor, self.verbose = noise_floor, verbose
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.coupling != "joint"
-        tags.input_tags.sparse = True
-        return tags
+        return inputs.tagged(super().__sklearn_tags__(), self.coupling)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "embedding_")
@@ -173,7 +172,9 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         for part in embedder.blocks(len(table)):
             rows = table.rows(part, embedder.like)
             posterior = embedder.infer(rows)
-            sound = (posterior.mean + posterior.std.log()).isfinite().all(-1) & rows.squares.isfinite()
+            sound = (posterior.mean + posterior.std.log()).isfinite().all(
+                -1
+            ) & rows.squares.isfinite()
             if not sound.all():
                 row = part.start + int(sound.int().argmin())
                 raise ValueError(f"row {row} is too far from the training data to be embedded")
@@ -229,7 +230,9 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         A cell's score is its distance from the fit in typical deviations, and NaN if it is
         missing. A row's is the root mean square of its cells'. Ordinary scores are about 1.
         """
-        (cells,) = self._for_rows(self._table(X, **side), lambda *found: (predict.surprise(*found),))
+        (cells,) = self._for_rows(
+            self._table(X, **side), lambda *found: (predict.surprise(*found),)
+        )
         count = np.maximum((~np.isnan(cells)).sum(1), 1)
         return np.sqrt(np.nansum(cells**2, axis=1) / count), cells
 
@@ -255,7 +258,9 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         latent = np.zeros((len(points), len(self.axis_order_)))
         latent[:, self.axis_order_[: points.shape[1]]] = points
         features = self._features(torch.tensor(latent * self._lengthscale), covariates)
-        mean, variance = (m.cpu().numpy() for m in moments(*features, self.model_.decoder.posterior))
+        mean, variance = (
+            m.cpu().numpy() for m in moments(*features, self.model_.decoder.posterior)
+        )
         mean = mean * self.scale_ + self.center_
         return (mean, np.sqrt(variance) * self.scale_) if return_std else mean
 
@@ -267,7 +272,9 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         options.check_count(n_samples, "n_samples")
         model, posterior = self.model_, self.model_.decoder.posterior
-        generator = torch.Generator(posterior.mean.device).manual_seed(options.seed_of(random_state))
+        generator = torch.Generator(posterior.mean.device).manual_seed(
+            options.seed_of(random_state)
+        )
         a, prior = self._features(predict.draw_prior(model, n_samples, generator), None)
         rows = predict.draw_rows(model, a, prior, generator) if noise else a @ posterior.mean
         return rows.cpu().numpy() * self.scale_ + self.center_

@@ -24,7 +24,9 @@ def check_count(value: Any, name: str, *others: Any, least: int = 1) -> None:
         return
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         choices = "".join(f" or {other!r}" for other in others)
-        raise ValueError(f"{name} must be a whole number of at least {least}{choices}, not {value!r}")
+        raise ValueError(
+            f"{name} must be a whole number of at least {least}{choices}, not {value!r}"
+        )
 
 
 def _check_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
@@ -73,6 +75,8 @@ def check(options: Any) -> None:
         _check_choice(options.init, "init", ("auto", *STARTS))
     if not isinstance(options.tol, Real) or not 0 <= float(options.tol) < math.inf:
         raise ValueError(f"tol must be a number of at least 0, not {options.tol!r}")
+    if not isinstance(options.noise_floor, Real) or not 0 < float(options.noise_floor) < 1:
+        raise ValueError(f"noise_floor must lie between 0 and 1, not {options.noise_floor!r}")
     make_kernel(options.kernel, 1)
     dtype_of(options.dtype)
     device_of(options.device)
@@ -99,7 +103,11 @@ def check_memory(options: Any, n_rows: int, n_columns: int) -> None:
         "a smaller n_components": n_axes * (n_rows * (12 * size + 48) + 200 * n_axes),
     }
     device = device_of(options.device)
-    have = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total
+    have = (
+        torch.cuda.mem_get_info(device)[1]
+        if device.type == "cuda"
+        else psutil.virtual_memory().total
+    )
     if sum(needs.values()) > have:
         raise MemoryError(
             f"this fit needs about {sum(needs.values()) / 2**30:,.0f} GB and there are "

@@ -53,7 +53,10 @@ def pack_options(estimator: Any) -> Packed:
 
 def unpack_options(cls: Any, packed: Packed, kernel: nn.Module | None, device: Any) -> Any:
     header, arrays = packed
-    params = header["params"] | {"device": device, "init": arrays.get("init", header["params"]["init"])}
+    params = header["params"] | {
+        "device": device,
+        "init": arrays.get("init", header["params"]["init"]),
+    }
     if params["kernel"] == _OWN_KERNEL:
         if kernel is None:
             raise ValueError(
@@ -106,10 +109,16 @@ def unpack(cls: type[Model], packed: Packed, kernel: nn.Module | None, device: A
         lvm.guide_ = training.build(lvm, outline, lvm.encoder, n_inducing, header["noise_floor"])
     lvm.model_, lvm._training = lvm.guide_.model, None
     lvm.model_.decoder.jitter = header["jitter"]
-    state = {name: torch.from_numpy(arrays[name]) for name in arrays if name.startswith(("model.", "guide."))}
+    state = {
+        name: torch.from_numpy(arrays[name])
+        for name in arrays
+        if name.startswith(("model.", "guide."))
+    }
     _pair(lvm).load_state_dict(state)
     if "training.source" in arrays:
-        lvm._training = replace(outline, **{name: arrays.get(f"training.{name}") for name in _TRAINING})
+        lvm._training = replace(
+            outline, **{name: arrays.get(f"training.{name}") for name in _TRAINING}
+        )
     training.derive(lvm)
     return lvm
 
@@ -120,7 +129,9 @@ def reading(path: PathLike) -> Iterator[None]:
         yield
     except (KeyError, TypeError, RuntimeError) as error:
         cause = " ".join(str(error).split())
-        raise ValueError(f"{path} is damaged, or does not match the kernel given: {cause}") from None
+        raise ValueError(
+            f"{path} is damaged, or does not match the kernel given: {cause}"
+        ) from None
 
 
 def save(lvm: "QEPLVM", path: PathLike) -> None:
@@ -130,3 +141,40 @@ def save(lvm: "QEPLVM", path: PathLike) -> None:
 def load(cls: type[Model], path: PathLike, kernel: nn.Module | None, device: Any) -> Model:
     with reading(path):
         return unpack(cls, read_archive(path, "QEPLVM"), kernel, device)
+
+
+def save_classifier(classifier: Any, path: PathLike) -> None:
+    check_is_fitted(classifier)
+    header, arrays = pack_options(classifier)
+    header |= {
+        "classes": classifier.classes_.tolist(),
+        "class_dtype": classifier.classes_.dtype.str,
+        "temperature": classifier.temperature_,
+        "models": [],
+    }
+    arrays["class_prior"] = classifier.class_prior_
+    for number, lvm in enumerate(classifier.estimators_):
+        own_header, own_arrays = pack(lvm)
+        header["models"].append(own_header)
+        arrays |= {f"{number}/{name}": array for name, array in own_arrays.items()}
+    write_archive(path, "QEPClassifier", header, arrays)
+
+
+def load_classifier(
+    cls: Any, lvm_cls: type["QEPLVM"], path: PathLike, kernel: nn.Module | None, device: Any
+) -> Any:
+    with reading(path):
+        header, arrays = read_archive(path, "QEPClassifier")
+        classifier = unpack_options(cls, (header, arrays), kernel, device)
+        classifier.classes_ = np.array(header["classes"], dtype=header["class_dtype"])
+        classifier.class_prior_, classifier.temperature_ = (
+            arrays["class_prior"],
+            header["temperature"],
+        )
+        classifier.estimators_ = []
+        for number, own_header in enumerate(header["models"]):
+            prefix = f"{number}/"
+            own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
+            classifier.estimators_.append(unpack(lvm_cls, (own_header, own), kernel, device))
+        classifier.n_iter_ = np.array([lvm.n_iter_ for lvm in classifier.estimators_])
+        return classifier

@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 #: An axis is active above this relevance: the rows then differ by more than they are uncertain.
 ACTIVE_NATS = 0.35
 KEPT_CELLS = 250_000
-_FLOORS = {torch.float32: 1e-5, torch.float64: 1e-6}
 
 
 class FitWarning(UserWarning):
@@ -42,12 +41,8 @@ def fit(lvm: "QEPLVM", X: Any, covariates: Any, prior_mean: Any, prior_std: Any)
         options.check_memory(lvm, *X.shape)
     source, gaps = inputs.check_table(lvm, X, reset=True)
     n_rows = source.shape[0]
-    if n_rows < 2:
-        raise ValueError("the table has 1 sample, and at least 2 rows are needed")
     count, center, spread = column_moments(source)
-    if not spread.any():
-        raise ValueError("the table has no variation: every column is constant or empty")
-    warn_about_columns(lvm, count, spread)
+    check_columns(lvm, count, spread)
     lvm._covariates = inputs.Covariates.learn(covariates, n_rows)
     table = Table(
         source,
@@ -58,7 +53,10 @@ def fit(lvm: "QEPLVM", X: Any, covariates: Any, prior_mean: Any, prior_std: Any)
         inputs.check_prior(prior_std, "prior_std", n_rows, lvm.n_components),
         gaps,
     )
-    train(lvm, table)
+    if train(lvm, table):
+        _warn(
+            f"Interrupted: kept the best state so far, from step {lvm.n_iter_}.", ConvergenceWarning
+        )
     if lvm._training is not None and isinstance(X, pd.DataFrame):
         lvm._row_names = inputs.plain_names(X.index)
     _warn_about_fit(lvm, table)
@@ -68,16 +66,25 @@ def _root_mean_square(values: np.ndarray) -> float:
     return float(values.max() * np.sqrt(np.mean((values / values.max()) ** 2)))
 
 
-def scales(spread: np.ndarray, count: np.ndarray, standardize: str) -> np.ndarray:
-    """What to divide each column by. One with no spread of its own gets the table's."""
+def scales(
+    spread: np.ndarray, count: np.ndarray, standardize: str, fallback: np.ndarray | None = None
+) -> np.ndarray:
+    """What to divide each column by. One with no spread of its own gets the table's, or ``fallback``."""
     overall = _root_mean_square(spread[count > 0])
-    return np.where((spread > 0) & (standardize == "column"), spread, overall)
+    if standardize == "global":
+        return np.full(len(spread), overall)
+    return np.where(spread > 0, spread, overall if fallback is None else fallback)
 
 
-def warn_about_columns(estimator: Any, count: np.ndarray, spread: np.ndarray) -> None:
+def check_columns(estimator: Any, count: np.ndarray, spread: np.ndarray) -> None:
+    if not spread.any():
+        rows = "1 sample" if count.max() == 1 else "no variation"
+        raise ValueError(f"the table has {rows}: every column is constant or empty")
     names = inputs.column_names(estimator)
     if not count.all():
-        _warn(f"These columns are empty, so nothing is learned of them: {inputs.listed(names[count == 0])}.")
+        _warn(
+            f"These columns are empty, so nothing is learned of them: {inputs.listed(names[count == 0])}."
+        )
     shares = (spread / spread.max()) ** 2
     others = np.delete(shares, shares.argmax())
     if estimator.standardize == "global" and others.any() and others.sum() < 0.05:
@@ -93,7 +100,9 @@ def _warn(message: str, category: type[Warning] = FitWarning) -> None:
 
 
 def build(lvm: "QEPLVM", table: Table, encoder: bool, n_inducing: int, floor: float) -> QEPLVMGuide:
-    prior = [None if part is None else torch.tensor(part) for part in (table.prior_mean, table.prior_std)]
+    prior = [
+        None if part is None else torch.tensor(part) for part in (table.prior_mean, table.prior_std)
+    ]
     model = QEPLVMModel(
         len(table),
         table.n_columns,
@@ -113,7 +122,15 @@ def build(lvm: "QEPLVM", table: Table, encoder: bool, n_inducing: int, floor: fl
 
 
 def _fingerprint(lvm: "QEPLVM", table: Table) -> str:
-    harmless = ("checkpoint", "checkpoint_every", "distributed", "verbose", "device", "init", "random_state")
+    harmless = (
+        "checkpoint",
+        "checkpoint_every",
+        "distributed",
+        "verbose",
+        "device",
+        "init",
+        "random_state",
+    )
     settings = {name: value for name, value in lvm.get_params().items() if name not in harmless}
     seed = lvm.random_state if isinstance(lvm.random_state, int | np.integer) else None
     digest = hashlib.sha256(repr((settings, seed, table.source.shape)).encode())
@@ -126,8 +143,11 @@ def _fingerprint(lvm: "QEPLVM", table: Table) -> str:
 
 def train(
     lvm: "QEPLVM", table: Table, *, least_noise: float = 0.0, warm: QEPLVMGuide | None = None
-) -> None:
-    """Train on a checked table, from the starts or from the pair ``warm``; set the attributes."""
+) -> bool:
+    """Train on a checked table, from the starts or from the pair ``warm``; set the attributes.
+
+    Returns whether Ctrl-C ended the fit.
+    """
     workers = Workers(lvm.distributed)
     if lvm.distributed:
         refuse_if_joint(lvm.coupling, "distributed=True")
@@ -138,10 +158,14 @@ def train(
             raise ValueError(f"init must have {len(table)} rows and at most n_components columns")
     seed, checkpoint = workers.agree(options.seed_of(lvm.random_state)), None
     if lvm.checkpoint is not None:
-        checkpoint = Checkpoint(lvm.checkpoint, lvm.checkpoint_every, _fingerprint(lvm, table), workers)
+        checkpoint = Checkpoint(
+            lvm.checkpoint, lvm.checkpoint_every, _fingerprint(lvm, table), workers
+        )
         seed = checkpoint.seed(seed)
-    n_inducing = min(lvm.n_inducing, len(table)) if warm is None else len(warm.model.decoder.inducing)
-    floor = max(least_noise, _FLOORS[options.dtype_of(lvm.dtype)])
+    n_inducing = (
+        min(lvm.n_inducing, len(table)) if warm is None else len(warm.model.decoder.inducing)
+    )
+    floor = max(least_noise, lvm.noise_floor)
     fitting = Fitting(
         build=lambda part, encoder: build(lvm, part, encoder, n_inducing, floor),
         init=init,
@@ -160,14 +184,11 @@ def train(
     lvm.elbo_history_, lvm.q_history_ = trainer.history.T.copy()
     lvm.converged_, lvm._row_names = trainer.schedule.converged and not trainer.interrupted, None
     small = len(table) * table.n_columns <= KEPT_CELLS
-    lvm._training = replace(table, source=np.array(read(table.source, slice(None)), float)) if small else None
+    lvm._training = (
+        replace(table, source=np.array(read(table.source, slice(None)), float)) if small else None
+    )
     _read_posterior(lvm, table)
-    if trainer.interrupted:
-        _warn(f"Interrupted: kept the best state so far, from step {lvm.n_iter_}.", Interrupted)
-
-
-class Interrupted(ConvergenceWarning):
-    """Ctrl-C ended the fit early."""
+    return trainer.interrupted
 
 
 @torch.no_grad()
@@ -177,7 +198,7 @@ def _read_posterior(lvm: "QEPLVM", table: Table) -> None:
     lvm._anchors = anchors.double().cpu().numpy()
     if guide.encoder is None and len(table) > ANCHORS:
         mean, std = guide.loc.double().cpu().numpy(), guide.log_scale.double().exp().cpu().numpy()
-        empty = np.concatenate([np.isnan(read(table.source, part)).all(1) for part in blocks(*table.source.shape)]) if table.gaps else []
+        empty = table.empty_rows()
         mean[empty] = 0 if table.prior_mean is None else table.prior_mean[empty]
         std[empty] = 1 if table.prior_std is None else table.prior_std[empty]
     else:  # The last word is that of transform, so that the two agree.
@@ -203,15 +224,22 @@ def derive(lvm: "QEPLVM") -> None:
     lvm._lengthscale = lengthscales(model.decoder.kernel, model.n_components).numpy().copy()
     lvm.embedding_std_ = lvm._to_embedding(lvm.latent_std_)
     lvm.embedding_ = lvm._to_embedding(lvm.latent_mean_)
-    lvm.n_active_dims_, lvm.n_iter_ = int((lvm.relevance_ > ACTIVE_NATS).sum()), len(lvm.elbo_history_)
+    lvm.n_active_dims_, lvm.n_iter_ = (
+        int((lvm.relevance_ > ACTIVE_NATS).sum()),
+        len(lvm.elbo_history_),
+    )
     lvm.q_, lvm.latent_q_ = model.noise.q().item(), model.latent_q().item()
 
 
 def _warn_about_fit(lvm: "QEPLVM", table: Table) -> None:
     if not lvm.converged_ and lvm.n_iter_ >= lvm.max_iter:
-        _warn(f"The bound was still rising after max_iter={lvm.max_iter} steps.", ConvergenceWarning)
+        _warn(
+            f"The bound was still rising after max_iter={lvm.max_iter} steps.", ConvergenceWarning
+        )
     if lvm.n_active_dims_ == lvm.n_components < table.n_columns:
-        _warn(f"All {lvm.n_components} latent axes are in use, so more may be needed: raise n_components.")
+        _warn(
+            f"All {lvm.n_components} latent axes are in use, so more may be needed: raise n_components."
+        )
     decoded = lvm.inverse_transform(lvm.embedding_[:: max(len(table) // ANCHORS, 1)])
     explained = (decoded / lvm.scale_).var(0).mean()
     if explained < 0.1 or lvm.n_active_dims_ == 0:

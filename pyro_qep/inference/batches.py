@@ -36,17 +36,21 @@ class Batches:
         self._order: tuple[int, list[np.ndarray]] = (-1, [])
         self._generator = torch.Generator("cuda" if origin.is_cuda else "cpu")
 
-    def _normal(self, count: int, key: int, sign: int) -> Tensor:
+    def normal(self, count: int, key: int, sign: int = 1) -> Tensor:
         self._generator.manual_seed((self.seed * 1_000_003 + key) % 2**32)
         shape, device = (count, len(self.origin)), self.origin.device
-        return (sign * torch.randn(shape, generator=self._generator, device=device, dtype=torch.float32)).to(self.origin)
+        return (
+            sign * torch.randn(shape, generator=self._generator, device=device, dtype=torch.float32)
+        ).to(self.origin)
 
     def __getitem__(self, step: int) -> Batch:
         number, position = divmod(step, self.per_pass)
         pair, sign = number // 2, 1 - 2 * (number % 2)
         key = pair * self.per_pass + position
         if self._whole is not None:
-            return Batch(self.own, self._whole, self._normal(len(self.table), key, sign)[self.own], 1)
+            return Batch(
+                self.own, self._whole, self.normal(len(self.table), key, sign)[self.own], 1
+            )
         if self._order[0] != pair:
             order = np.random.default_rng([self.seed, pair]).permutation(len(self.table))
             self._order = pair, np.array_split(order, self.per_pass)
@@ -55,6 +59,6 @@ class Batches:
         return Batch(
             torch.from_numpy(chosen[mine]).to(self.origin.device),
             self.table.rows(chosen[mine], self.origin),
-            self._normal(len(chosen), key, sign)[mine],
+            self.normal(len(chosen), key, sign)[mine],
             len(self.table) / len(chosen),
         )

@@ -123,7 +123,9 @@ class Embedder:
         return (whiten(X, rows).square() + variance).sum(-1)
 
     def _prior_precision(self, X: Tensor, variance: Tensor, rows: Rows) -> Tensor:
-        weight = radial.weight(*self.prior_arguments(self._prior_radius(X, variance, rows)))[:, None]
+        weight = radial.weight(*self.prior_arguments(self._prior_radius(X, variance, rows)))[
+            :, None
+        ]
         return weight if rows.prior_std is None else weight / rows.prior_std.square()
 
     def _climb(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
@@ -180,7 +182,9 @@ class Embedder:
         variance = torch.full_like(X, 1e-2) * (1 if rows.prior_std is None else rows.prior_std**2)
         moving = torch.arange(len(rows), device=X.device)
         for _ in range(rounds):
-            X[moving], variance[moving], gain = self._climb(X[moving], variance[moving], rows[moving])
+            X[moving], variance[moving], gain = self._climb(
+                X[moving], variance[moving], rows[moving]
+            )
             moving = moving[gain > _SETTLED]
             if not len(moving):
                 break

@@ -1,6 +1,5 @@
 """A whole fit: choose a start on some rows, extend it to all of them, and train."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,18 +8,16 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
-from ..kernels import Linear
 from ..lvm import QEPLVMGuide
-from . import starts
 from .checkpoint import Checkpoint
 from .embed import Embedder
+from .race import race
 from .svi import Trainer
 from .table import Table
 from .workers import Workers
 
 PILOT_ROWS = 1000
 ANCHORS = 2000
-T = dict(race=96, n0=0.3)
 _MIDDLE_ROWS = 10_000
 
 
@@ -85,7 +82,7 @@ class Fitting:
             small = len(table) <= ANCHORS
             given = not isinstance(self.init, str)
             index = np.arange(len(table)) if small or given else order[:PILOT_ROWS]
-            pilot = self._race(table if len(index) == len(table) else table.subset(index), bar)
+            pilot = self._race(table if len(index) == len(table) else table.subset(index))
             trainer.interrupted = pilot.interrupted
             if len(index) == len(table) and not self.encoder:
                 trainer.load(self.workers.agree(pilot.state()))
@@ -102,32 +99,12 @@ class Fitting:
             warm = pilot.guide
         extend(warm, trainer, table)
 
-    def _race(self, table: Table, bar: tqdm) -> Trainer:
-        guide = self.build(table, False)
-        model = guide.model
-        rows = table.rows(slice(None), model.origin)
-        if isinstance(self.init, str):
-            linear = isinstance(model.decoder.kernel, Linear)
-            automatic = starts.automatic(len(table), model.n_components, linear)
-            names = automatic if self.init == "auto" else [self.init]
-            reduced = starts.prepare(rows, model.n_components, model.coupling == "cell", self.seed)
-        else:
-            names = ["given"]
-        runners = {}
-        for name in names:
-            guide = self.build(table, False)
-            points = self.init if name == "given" else starts.coordinates(name, reduced, model.n_components, self.seed)
-            guide.start_at(torch.tensor(points).to(model.origin), rows)
-            guide.model.noise.log_typical.data.fill_(math.log(T["n0"]))
-            runner = runners[name] = self._trainer(guide, table)
-            runner.run(until=T["race"])
-            self.start_bounds[name] = runner.recent_bound()
-            bar.set_postfix(start=name)
-            if runner.interrupted:
-                break
-        best = runners[max(runners, key=self.start_bounds.__getitem__)]
-        best.interrupted = runner.interrupted
-        return best
+    def _race(self, table: Table) -> Trainer:
+        def make() -> Trainer:
+            return self._trainer(self.build(table, False), table)
+
+        winner, self.start_bounds = race(make, self.init, table, self.seed)
+        return winner
 
 
 def anchors_of(means: torch.Tensor) -> torch.Tensor:
@@ -141,7 +118,9 @@ def extend(fitted: QEPLVMGuide, trainer: Trainer, table: Table) -> None:
     """Start ``trainer``'s pair from a settled pair with a stored guide, fitted to other rows."""
     guide, model, workers = trainer.guide, trainer.model, trainer.workers
     for part in ("decoder", "noise", "latent_q"):
-        getattr(model, part).load_state_dict(workers.agree(getattr(fitted.model, part).state_dict()))
+        getattr(model, part).load_state_dict(
+            workers.agree(getattr(fitted.model, part).state_dict())
+        )
     guide.q.load_state_dict(workers.agree(fitted.q.state_dict()))
     embedder = Embedder(guide, workers.agree(anchors_of(fitted.loc)))
 

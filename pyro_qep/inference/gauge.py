@@ -13,7 +13,8 @@ from ..kernels import ARDKernel, Linear
 from ..lvm import QEPLVMGuide
 from .workers import Workers
 
-T = dict(rot=1)
+_DAMPING = 0.3
+_LARGEST_TURN = 0.3  # radians
 
 
 def is_free(guide: QEPLVMGuide) -> bool:
@@ -57,8 +58,8 @@ def _towards_principal_axes(scatter: Tensor) -> Tensor:
     """
     sizes = scatter.diagonal()
     gap, total = sizes - sizes[:, None], sizes + sizes[:, None]
-    angles = scatter * gap / (gap.square() + (T.get("damp",0.3) * total).square())
-    return torch.linalg.matrix_exp(T["rot"] * angles.clamp(-0.3, 0.3))
+    angles = scatter * gap / (gap.square() + (_DAMPING * total).square())
+    return torch.linalg.matrix_exp(angles.clamp(-_LARGEST_TURN, _LARGEST_TURN))
 
 
 @torch.no_grad()

@@ -3,7 +3,11 @@
 import torch
 from torch import Tensor
 
-T = dict(lm=1.0, ls=0.05, lz=0.06, lh=0.05, le=2e-3, b1=0.95, b1m=0.8, bg=0.9, b2=0.95, lq=0.1)
+_RATES = {"encoder": 2e-3, "q.raw": 0.1, "inducing": 0.06}
+_OTHER_RATE = 0.07
+_SPREAD_RATE = 0.05
+_MOMENTUM = 0.9
+_MEMORY = 0.95  # of the squared gradients
 
 
 class SharedAdam:
@@ -19,20 +23,16 @@ class SharedAdam:
     @torch.no_grad()
     def step(self, gradient: Tensor, factor: float, count: int) -> None:
         first, second = self.moments
-        first.lerp_(gradient, 1 - T["bg"])
-        second.lerp_(gradient * gradient, 1 - T["b2"])
-        factor *= (1 - T["b2"] ** count) ** 0.5 / (1 - T["bg"] ** count)
+        first.lerp_(gradient, 1 - _MOMENTUM)
+        second.lerp_(gradient * gradient, 1 - _MEMORY)
+        factor *= (1 - _MEMORY**count) ** 0.5 / (1 - _MOMENTUM**count)
         moves = (first * self.rates).div_(second.sqrt().add_(1e-6)).split(self.sizes)
         for parameter, move in zip(self.parameters, moves, strict=True):
             parameter.add_(move.view(parameter.shape), alpha=factor)
 
 
 def _rate(name: str) -> float:
-    if "encoder" in name:
-        return T["le"]
-    if name.endswith("q.raw"):
-        return T["lq"]
-    return T["lz"] if name.endswith("inducing") else T["lh"]
+    return next((rate for part, rate in _RATES.items() if part in name), _OTHER_RATE)
 
 
 class RowAdam:
@@ -45,7 +45,7 @@ class RowAdam:
     def __init__(self, loc: Tensor, log_scale: Tensor, batches_per_pass: int) -> None:
         self.loc, self.log_scale = loc, log_scale
         # Long momentum speeds up the motions of the whole cloud; it needs frequent visits.
-        self.momentum = T["b1"] if batches_per_pass <= 4 else T["b1m"]
+        self.momentum = 0.95 if batches_per_pass <= 4 else 0.8
         self.first = loc.new_zeros(len(loc), 2 * loc.size(1))
         self.second = torch.ones_like(self.first)
 
@@ -55,10 +55,10 @@ class RowAdam:
         scale = log_scale.exp()
         gradient[:, :n_axes] *= scale
         first = self.first[index].lerp_(gradient, 1 - self.momentum)
-        second = self.second[index].lerp_(gradient * gradient, 1 - T["b2"])
+        second = self.second[index].lerp_(gradient * gradient, 1 - _MEMORY)
         move = first * (second + 1e-2).rsqrt_()
-        loc = self.loc[index].addcmul_(scale, move[:, :n_axes], value=factor * T["lm"])
-        log_scale.add_(move[:, n_axes:], alpha=factor * T["ls"])
+        loc = self.loc[index].addcmul_(scale, move[:, :n_axes], value=factor)
+        log_scale.add_(move[:, n_axes:], alpha=factor * _SPREAD_RATE)
         if isinstance(index, Tensor):  # Indexing made copies.
             self.first[index], self.second[index] = first, second
             self.loc[index], self.log_scale[index] = loc, log_scale

@@ -19,7 +19,9 @@ from .embed import Embedder, RowPosterior
 def _nodes(size: int) -> Tensor:
     """Fixed draws, [K, size], with the standard normal's first three moments exactly."""
     half = normal_points(max(16, size + 6), size)
-    half = solve_triangular(torch.linalg.cholesky(half.T @ half / len(half)).T, half, upper=True, left=False)
+    half = solve_triangular(
+        torch.linalg.cholesky(half.T @ half / len(half)).T, half, upper=True, left=False
+    )
     return torch.cat([half, -half])
 
 
@@ -95,7 +97,9 @@ def _noise_in_gaps(embedder: Embedder, squares: Tensor, rows: Rows) -> Tensor:
     grid = torch.linspace(-14, 14, 1121, dtype=r.dtype, device=r.device)
     log_t = (r * missing / seen.clamp(min=1)).log() + grid
     stretch = radial.log_stretch(n_columns, q, "process") - noise.log_typical
-    log_p = missing / 2 * log_t + radial.log_density(log_t.logaddexp(r.log()), n_columns, q, stretch)
+    log_p = missing / 2 * log_t + radial.log_density(
+        log_t.logaddexp(r.log()), n_columns, q, stretch
+    )
     mean = vecdot(log_p.softmax(-1), log_t.exp())[:, None] / missing
     return torch.where(seen > 0, mean, noise.variance())
 

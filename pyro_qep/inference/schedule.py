@@ -15,6 +15,7 @@ class Schedule:
 
     The bound has levelled off when its mean over the last quarter of the steps is less than
     ``tolerance`` above that over the quarter before. Quarters are whole numbers of ``period``s.
+    That must hold for a twelfth of the steps, so that a pause does not end a long fit.
     """
 
     max_iter: int
@@ -24,6 +25,7 @@ class Schedule:
     cool_from: int = -1
     stop: int = -1
     converged: bool = False
+    level_reviews: int = 0
     damping: float = 1.0
 
     def __post_init__(self) -> None:
@@ -44,7 +46,9 @@ class Schedule:
         quarter = max(self.step // (4 * self.period), 1) * self.period
         if not self.climbing or self.step < 2 * quarter:
             return
-        if bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean() < self.tolerance:
+        gain = bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean()
+        self.level_reviews = self.level_reviews + 1 if gain < self.tolerance else 0
+        if self.level_reviews > self.step // (12 * self.period):
             cooling = max(math.ceil(_COOLING_SHARE * self.step), self.period)
             self.cool_from, self.stop = self.step, min(self.step + cooling, self.max_iter)
             self.converged = True

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import SparseEfficiencyWarning
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE, Isomap
+from sklearn.metrics.pairwise import nan_euclidean_distances
 
 from ..lvm.rows import Rows
 
@@ -13,6 +14,7 @@ STARTS = ("pca", "isomap", "tsne")
 _NEIGHBOURS = 7
 _FEWEST_FOR_NEIGHBOURS = 30
 _REDUCED_COLUMNS = 50
+_GAP = 1.8
 
 
 def automatic(n_rows: int, n_components: int, linear: bool) -> list[str]:
@@ -71,3 +73,27 @@ def coordinates(name: str, reduced: np.ndarray, n_components: int, seed: int) ->
             n_neighbors=min(_NEIGHBOURS, n_rows - 1), n_components=size, eigen_solver="dense"
         )
         return isomap.fit_transform(reduced)
+
+
+def gaps_in_spread(points: np.ndarray) -> list[int]:
+    """Up to two numbers of leading axes after which the spread drops sharply.
+
+    A curved manifold spills into further axes, and a fit is slow to switch those off again.
+    """
+    spread = points.std(0)
+    spread = spread[spread > 1e-5 * spread.max()]
+    drops = spread[:-1] / spread[1:]
+    return sorted(int(axis) + 1 for axis in np.argsort(-drops)[:2] if drops[axis] > _GAP)
+
+
+def noise_between_neighbours(rows: Rows) -> float:
+    """A first guess at the noise variance: half the typical square of nearest rows' differences.
+
+    A clean table then starts sharp, and keeps fine structure that a blurred start would lose.
+    """
+    values = rows.values if rows.observed is None else rows.values / rows.observed
+    values = values[:: max(len(values) // 1000, 1)].double().cpu().numpy()
+    squares = nan_euclidean_distances(values[::5], values, squared=True)
+    np.fill_diagonal(squares[:, ::5], np.inf)
+    nearest = np.where(np.isnan(squares), np.inf, squares).min(1)
+    return float(np.clip(np.median(nearest) / (2 * values.shape[1]), 3e-3, 0.5))

@@ -20,7 +20,7 @@ from .table import Table
 from .workers import Workers
 
 _RECOVERIES = 3
-_SETTLING_DRAWS = 16
+_SETTLING_ROWS = 20_000
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
 
@@ -75,7 +75,13 @@ class Trainer:
             local = guide.locals(batch.rows, batch.index)
         with torch.enable_grad():
             own, common, posterior = bound_terms(
-                guide, local.requires_grad_(), batch.normal, batch.rows, batch.scale, rate, workers.reduce
+                guide,
+                local.requires_grad_(),
+                batch.normal,
+                batch.rows,
+                batch.scale,
+                rate,
+                workers.reduce,
             )
             by_row, *shared = torch.autograd.grad(
                 own, [local, *self.optimiser.parameters], materialize_grads=True
@@ -99,7 +105,9 @@ class Trainer:
             while self.schedule.step < (stop := min(until, self.schedule.stop)):
                 period = self.schedule.period
                 try:
-                    for _ in range(int(min(period - self.schedule.step % period, stop - self.schedule.step))):
+                    for _ in range(
+                        int(min(period - self.schedule.step % period, stop - self.schedule.step))
+                    ):
                         self.step()
                     self._review()
                 except (torch.linalg.LinAlgError, FloatingPointError) as error:
@@ -113,7 +121,11 @@ class Trainer:
             self.interrupted = True
 
     def recent_bound(self) -> float:
-        return float(self.history[-self.schedule.period :, 0].mean()) if self.schedule.step else -math.inf
+        return (
+            float(self.history[-self.schedule.period :, 0].mean())
+            if self.schedule.step
+            else -math.inf
+        )
 
     def _review(self) -> None:
         bound = self.recent_bound()
@@ -155,7 +167,10 @@ class Trainer:
 
     def load(self, state: State) -> None:
         numbers, tensors = state[0], dict(state[1])
-        self.schedule, self.model.decoder.jitter = Schedule(**numbers["schedule"]), numbers["jitter"]
+        self.schedule, self.model.decoder.jitter = (
+            Schedule(**numbers["schedule"]),
+            numbers["jitter"],
+        )
         self._history, self._recent = tensors.pop("history").to(self._history), []
         for name, tensor in self._tensors().items():
             tensor.copy_(tensors.pop(name))
@@ -166,7 +181,8 @@ class Trainer:
         """Set the inducing guide from sums averaged over draws of X, for prediction."""
         model, per_pass = self.model, self.batches.per_pass
         whitener = model.decoder.whitener()
-        for count in range(per_pass * math.ceil(_SETTLING_DRAWS / per_pass)):
+        draws = min(math.ceil(_SETTLING_ROWS / model.n_rows / 2) * 2, 16)
+        for count in range(per_pass * draws):
             batch = self.batches[count]
             local = self.guide.locals(batch.rows, batch.index)
             X = draw_latents(self.guide, local, batch.normal)[0]

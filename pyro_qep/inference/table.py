@@ -70,6 +70,13 @@ class Table:
         names = "covariates", "prior_mean", "prior_std"
         return {n: None if getattr(self, n) is None else getattr(self, n)[index] for n in names}
 
+    def empty_rows(self) -> np.ndarray:
+        """A mask of the rows with no observed cell."""
+        if self.gaps is False:
+            return np.zeros(len(self), bool)
+        parts = blocks(*self.source.shape)
+        return np.concatenate([np.isnan(read(self.source, part)).all(1) for part in parts])
+
     def subset(self, index: np.ndarray) -> "Table":
         return replace(self, source=read(self.source, index), **self._side(index))
 

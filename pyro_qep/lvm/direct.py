@@ -54,15 +54,16 @@ def _log_prior(model: QEPLVMModel, X: Tensor, rows: Rows) -> Tensor:
 def _joint_bound(model: QEPLVMModel, a: Tensor, prior: Tensor, rows: Rows) -> Tensor:
     """Woodbury's identity on K = a a^T + sigma^2 I, which touches Y in one product."""
     (n_rows, n_columns), noise, q = rows.values.shape, model.noise.variance(), model.noise.q()
-    gram = (a.T @ a).double()
+    unexplained = (prior - a.square().sum(-1)).clamp(min=0).double().sum() / noise
+    a, values = a.double(), rows.values.double()  # r is a small difference of large sums.
+    gram = a.T @ a
     eye = torch.eye(len(gram), dtype=gram.dtype, device=gram.device)
     tril, info = torch.linalg.cholesky_ex(gram / noise + eye)
-    explained = torch.linalg.solve_triangular(tril, (a.T @ rows.values).double(), upper=False)
-    r = (rows.squares.double().sum() - explained.square().sum() / noise) / noise
+    explained = torch.linalg.solve_triangular(tril, a.T @ values, upper=False)
+    r = (torch.linalg.vector_norm(values).square() - explained.square().sum() / noise) / noise
     size = n_rows * n_columns
     density = radial.log_density(r.log(), size, q, radial.log_variance(size, q))
     log_det = n_rows * noise.log() + 2 * tril.diagonal().log().sum()
-    unexplained = (prior.double().sum() - gram.trace()) / noise
     return (density - n_columns / 2 * (log_det + unexplained)).masked_fill(info != 0, torch.nan)
 
 

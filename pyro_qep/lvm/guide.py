@@ -12,8 +12,6 @@ from .model import LOWEST_LATENT_Q, QEPLVMModel
 from .rows import Rows
 from .shape import LEARN, Shape
 
-T = dict(s0=0.4, l0=1.5, pw=1.0)
-
 
 class QEPLVMGuide(nn.Module):
     """A unit-scaled q-ED on X, with a mean and a standard deviation for each row and axis.
@@ -70,25 +68,27 @@ class QEPLVMGuide(nn.Module):
         return self.model.latent_site(loc, log_scale.exp(), self.q(), index)[0]
 
     @torch.no_grad()
-    def start_at(self, coordinates: Tensor, rows: Rows) -> None:
+    def start_at(self, coordinates: Tensor, rows: Rows, spread: float = 0.2) -> None:
         """Start the pair from coordinates [n, up to Q] in any units, widest axis first.
 
         This sets the guide, the inducing inputs and a built-in kernel's lengthscales. Axes that
-        the coordinates lack start switched off.
+        the coordinates lack start switched off; the others have the deviation ``spread``.
         """
         model = self.model
         loc = model.origin.new_zeros(len(coordinates), model.n_components)
         loc[:, : coordinates.size(1)] = coordinates - coordinates.mean(0)
-        spread = loc.square().mean(0).sqrt()
-        share = spread / spread.max().clamp(min=1e-30)
+        width = loc.square().mean(0).sqrt()
+        share = width / width.max().clamp(min=1e-30)
         live = share > 1e-5
-        loc = torch.where(live, loc / spread, 0)
-        log_scale = torch.where(live, math.log(T["s0"]), 0).to(loc).expand_as(loc)
+        loc = torch.where(live, loc / width, 0)
+        log_scale = torch.where(live, math.log(spread), 0).to(loc).expand_as(loc)
         if rows.prior_mean is not None or rows.prior_std is not None:
             loc, log_scale, share = _respect_prior(loc, log_scale, share, rows)
-        lengthscale = T["l0"] / share.clamp(min=1e-3) ** T["pw"]
+        lengthscale = 1 / share.clamp(min=1e-3)
         if rows.prior_mean is not None or rows.prior_std is not None:
-            lengthscale = lengthscale * (loc.var(0, correction=0) + log_scale.exp().mean(0) ** 2).sqrt()
+            lengthscale = (
+                lengthscale * (loc.var(0, correction=0) + log_scale.exp().mean(0) ** 2).sqrt()
+            )
         if isinstance(model.decoder.kernel, ARDKernel):
             model.decoder.kernel.log_lengthscale.copy_(lengthscale.log())
         model.decoder.inducing.copy_(_spread_out(loc, lengthscale, model.decoder.inducing))

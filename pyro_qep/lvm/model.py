@@ -182,7 +182,13 @@ class QEPLVMModel(nn.Module):
 
     @torch.no_grad()
     def improved_posterior(
-        self, a: Tensor, prior: Tensor, rows: Rows, scale: float, rate: float, reduce: Reduce = alone
+        self,
+        a: Tensor,
+        prior: Tensor,
+        rows: Rows,
+        scale: float,
+        rate: float,
+        reduce: Reduce = alone,
     ) -> InducingPosterior:
         """Weigh the rows by the present guide of the inducing values, and step towards the best."""
         posterior = self.decoder.posterior

@@ -1,0 +1,100 @@
+"""Trying several starts side by side, so that the bound chooses among them."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..kernels import Linear
+from ..lvm import QEPLVMModel
+from ..lvm.rows import Rows
+from . import starts
+from .svi import Trainer
+from .table import Table
+
+_LAPS = (48, 96, 192, 384, 768, 1536)
+_LOOK_AHEAD = 4.5  # quarters of the steps so far
+_COOLING_GAIN = 1.0  # nats a row
+_SPREAD = 0.3  # of the guide at the start, in standard deviations of the noise
+
+
+@dataclass
+class Runner:
+    name: str
+    n_axes: int
+    trainer: Trainer
+
+    def bound(self) -> float:
+        return self.trainer.recent_bound()
+
+    def prospect(self) -> float:
+        """A hopeful guess at the final bound, from the present pace."""
+        history = self.trainer.history[:, 0]
+        if not self.trainer.schedule.climbing or len(history) < 8:
+            return self.bound()
+        earlier, later = np.array_split(history, 4)[-2:]
+        return self.bound() + _COOLING_GAIN + _LOOK_AHEAD * max(later.mean() - earlier.mean(), 0)
+
+
+def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[tuple[str, Any]]:
+    if not isinstance(init, str):
+        yield "given", init
+        return
+    n_axes = model.n_components
+    automatic = starts.automatic(len(rows), n_axes, isinstance(model.decoder.kernel, Linear))
+    reduced = starts.prepare(rows, n_axes, model.coupling == "cell", seed)
+    for name in automatic if init == "auto" else [init]:
+        points = starts.coordinates(name, reduced, n_axes, seed)
+        yield name, points
+        for size in starts.gaps_in_spread(points) if name == "isomap" else ():
+            yield f"isomap-{size}", points[:, :size]
+
+
+def race(
+    make: Callable[[], Trainer], init: Any, table: Table, seed: int
+) -> tuple[Trainer, dict[str, float]]:
+    """The winner's trainer, and each start's bound when it left the race or won."""
+    outline = make().model
+    rows = table.rows(slice(None), outline.origin)
+    noise = starts.noise_between_neighbours(rows)
+    runners = []
+    for name, points in _entrants(init, outline, rows, seed):
+        trainer = make()
+        trainer.guide.start_at(torch.tensor(points).to(rows.values), rows, _SPREAD * noise**0.5)
+        trainer.model.noise.log_typical.data.fill_(math.log(noise))
+        runners.append(Runner(name, points.shape[1], trainer))
+    bounds: dict[str, float] = {}
+    for lap in _LAPS:
+        for runner in runners:
+            runner.trainer.run(until=lap)
+            bounds[runner.name] = runner.bound()
+            if runner.trainer.interrupted:
+                best = max(runners, key=Runner.bound).trainer
+                best.interrupted = True
+                return best, bounds
+        runners = _still_in(runners)
+        if len(runners) == 1:
+            break
+    return max(runners, key=Runner.bound).trainer, bounds
+
+
+def _still_in(runners: list[Runner]) -> list[Runner]:
+    """The leader, and those that may yet pass it.
+
+    Among starts with as many axes as the leader, a rival must have clearly better prospects.
+    Starts with other numbers of axes climb at other speeds, so they stay while they have hope.
+    """
+    leader = max(runners, key=Runner.bound)
+    close = 3 * leader.trainer.schedule.tolerance
+    level = [runner for runner in runners if leader.bound() - runner.bound() <= close]
+    kept = [max(level, key=Runner.prospect)]
+    behind = [runner for runner in runners if leader.bound() - runner.bound() > close]
+    for n_axes in sorted({runner.n_axes for runner in behind}):
+        rival = max((r for r in behind if r.n_axes == n_axes), key=Runner.prospect)
+        hurdle = kept[0].prospect() if n_axes == leader.n_axes else leader.bound()
+        if rival.prospect() > hurdle + close:
+            kept.append(rival)
+    return kept
