@@ -69,7 +69,13 @@ class QExponential(QExponentialBase):
         return torch.where(z == 0, self.loc, torch.where(z.isinf(), z, inner))
 
 
-class MultivariateQExponential(QExponentialBase):
+class _SeveralForms(QExponentialBase):
+    @property
+    def arg_constraints(self) -> dict[str, Any]:  # type: ignore[override]
+        return {name: rule for name, rule in _CONSTRAINTS.items() if name in vars(self)}
+
+
+class MultivariateQExponential(_SeveralForms):
     """The law of vectors: u = loc + L z |z|^(2/q - 1), for a standard normal vector z.
 
     Give the scale matrix C = L L^T in exactly one way. C is not the covariance unless q = 2 or
@@ -107,7 +113,6 @@ class MultivariateQExponential(QExponentialBase):
             raise ValueError(
                 f"loc has {given['loc'].size(-1)} coordinates and {self._form} {scale.size(-1)}"
             )
-        self.arg_constraints = {name: _CONSTRAINTS[name] for name in given}
         super().__init__(given, scaling, scale.shape[:-rank], scale.shape[-1:], validate_args)
 
     def _root(self) -> Root:
@@ -124,7 +129,7 @@ class MultivariateQExponential(QExponentialBase):
         return self._covariance_factor()[..., None, None] * matrix
 
 
-class MatrixQExponential(QExponentialBase):
+class MatrixQExponential(_SeveralForms):
     """The law of N by D matrices whose cells all share one radius.
 
     ``loc`` is [..., N, D]. Give the scale matrix of vec(U) in exactly one way:
@@ -155,7 +160,6 @@ class MatrixQExponential(QExponentialBase):
         if loc.dim() < 2 or scale.dim() < 2 or scale.size(-2) != loc.size(-2):
             raise ValueError(f"loc and {self._form} must be matrices with as many rows")
         batch = torch.broadcast_shapes(scale.shape[:-2], given.get("noise", given["q"]).shape)
-        self.arg_constraints = {name: _CONSTRAINTS[name] for name in given}
         super().__init__(given, scaling, batch, loc.shape[-2:], validate_args)
 
     def _root(self) -> Root:

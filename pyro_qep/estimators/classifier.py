@@ -91,8 +91,10 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         return classes.scores(self.estimators_, source, self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        evidence = self.class_scores(X) / self.temperature_
-        return log_softmax(evidence + np.log(self.class_prior_), axis=1)
+        return log_softmax(self._evidence(self.class_scores(X)), axis=1)
+
+    def _evidence(self, scores: np.ndarray) -> np.ndarray:
+        return scores / self.temperature_ + np.log(self.class_prior_)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.exp(self.predict_log_proba(X))

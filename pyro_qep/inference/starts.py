@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import SparseEfficiencyWarning
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE, Isomap
-from sklearn.metrics.pairwise import nan_euclidean_distances
+from sklearn.metrics.pairwise import nan_euclidean_distances, pairwise_distances_argmin
+from sklearn.neighbors import NearestNeighbors
 
 from ..lvm.rows import Rows
 
@@ -15,6 +16,7 @@ _NEIGHBOURS = 7
 _FEWEST_FOR_NEIGHBOURS = 30
 _REDUCED_COLUMNS = 50
 _GAP = 1.8
+_STRAY = 5  # times the usual distance between neighbours
 
 
 def automatic(n_rows: int, n_components: int, linear: bool) -> list[str]:
@@ -40,8 +42,25 @@ def prepare(rows: Rows, n_components: int, clip: bool, seed: int) -> np.ndarray:
         return values[:, :1]
     if clip or not seen.all():
         values = _mend(values, seen, min(n_components, min(values.shape) // 2), clip, seed)
+    values = _without_strays(values)
     size = min(max(_REDUCED_COLUMNS, n_components), *values.shape)
     return PCA(size, random_state=seed).fit_transform(values)
+
+
+def _without_strays(values: np.ndarray) -> np.ndarray:
+    """Put each row that is far from all others on its nearest ordinary row.
+
+    Left alone, such rows would set the start's axes and take inducing inputs.
+    """
+    if len(values) < _FEWEST_FOR_NEIGHBOURS:
+        return values
+    distance = NearestNeighbors(n_neighbors=2).fit(values).kneighbors()[0][:, 1]
+    stray = distance > max(_STRAY * np.median(distance), 0.5 * np.sqrt(values.var(0).sum()))
+    if not stray.any() or stray.mean() > 1 / 3:
+        return values
+    mended = values.copy()
+    mended[stray] = values[~stray][pairwise_distances_argmin(values[stray], values[~stray])]
+    return mended
 
 
 def _mend(values: np.ndarray, seen: np.ndarray, rank: int, clip: bool, seed: int) -> np.ndarray:

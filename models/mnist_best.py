@@ -1,0 +1,63 @@
+"""MNIST at any size, beside k-NN and an RBF support vector machine.
+
+Each method's setting is chosen on the last 5,000 training images. It is then trained again on
+all 60,000, and tested once.
+"""
+
+import time
+
+from common import Results, mnist, parser
+from sklearn.decomposition import PCA
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.svm import SVC
+
+from pyro_qep import QEPClassifier
+
+SIZES = [(16, 300, "rbf"), (16, 300, "matern32"), (24, 400, "rbf")]
+VALIDATION = 5000
+
+
+def candidates(jobs: int) -> dict[str, dict]:
+    return {
+        "k-NN": {f"k={k}": KNeighborsClassifier(k, weights="distance") for k in (1, 4, 8)},
+        "RBF SVM on 50 principal components": {
+            f"C={c}": make_pipeline(PCA(50, random_state=0), SVC(C=c)) for c in (3, 10, 30)
+        },
+        "QEPClassifier": {
+            f"Q={axes}, M={inducing}, {kernel}": QEPClassifier(
+                axes, n_inducing=inducing, kernel=kernel, n_jobs=jobs, random_state=0, verbose=False
+            )
+            for axes, inducing, kernel in SIZES
+        },
+    }
+
+
+def main() -> None:
+    options = parser(__doc__, seeds=1)
+    options.add_argument("--jobs", type=int, default=1)
+    arguments = options.parse_args()
+    (X, y), test = mnist(arguments.data), mnist(arguments.data, "test")
+    choosing = Results(arguments.out, "mnist_validation")
+    final = Results(arguments.out, "mnist_best")
+    for method, settings in candidates(arguments.jobs).items():
+        accuracy = {}
+        for name, model in settings.items():
+            model.fit(X[:-VALIDATION], y[:-VALIDATION])
+            accuracy[name] = model.score(X[-VALIDATION:], y[-VALIDATION:])
+            choosing.add({"method": method, "setting": name, "accuracy": accuracy[name]})
+        best = max(accuracy, key=accuracy.get)
+        model = settings[best]
+        for seed in range(arguments.seeds if isinstance(model, QEPClassifier) else 1):
+            if seed:
+                model.set_params(random_state=seed)
+            start = time.perf_counter()
+            run = {"method": method, "setting": best, "seed": seed}
+            run["accuracy"] = model.fit(X, y).score(*test)
+            final.add(run | {"seconds": time.perf_counter() - start})
+    choosing.summarise("method", "setting")
+    final.summarise("method", "setting")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,164 @@
+"""One function a command. Notes go to standard error, so that a table can be piped."""
+
+import inspect
+import os
+import sys
+import time
+from argparse import Namespace
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch.distributed
+from scipy.special import softmax
+
+from .. import tables
+from ..estimators import QEPLVM, QEPClassifier
+from ..tables import Dataset, Layout, Roles
+from ..tables.columns import is_missing
+from . import results
+
+
+def _note(*lines: str) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        print(*lines, sep="\n", file=sys.stderr)
+
+
+def _options(arguments: Namespace, target: Any) -> dict[str, Any]:
+    names = inspect.signature(target).parameters
+    return {n: v for n, v in vars(arguments).items() if n in names and v is not None}
+
+
+def _load(arguments: Namespace, model: Any = None) -> Dataset:
+    """The table as the options describe it or, for a fitted model, the columns that it needs."""
+    given = vars(arguments)
+    layout = Layout(**{part.name: given[part.name] for part in fields(Layout)})
+    sheet = tables.read(arguments.table, layout)
+    roles = Roles(given.get("columns"), arguments.drop, arguments.id, given.get("label"))
+    roles.covariates, flag = given.get("covariate", []), "--columns"
+    if model is not None:
+        roles.covariates = model._covariates.names if isinstance(model, QEPLVM) else []
+        if hasattr(model, "feature_names_in_") and (sheet.matrix is None or sheet.matrix_names):
+            roles.columns, flag = list(model.feature_names_in_), "the model"
+    data = tables.select(sheet, roles, flag)
+    _note(*data.describe())
+    return data
+
+
+def _with_names(model: Any, data: Dataset) -> Any:
+    if data.names is not None:  # A sparse matrix does not carry them.
+        model.feature_names_in_ = np.array(data.names, dtype=object)
+    return model
+
+
+def _fit_and_write(arguments: Namespace, data: Dataset) -> None:
+    shared = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "TORCHELASTIC_RUN_ID" in os.environ
+    if shared:
+        torch.distributed.init_process_group("gloo")
+    lvm, start = QEPLVM(**_options(arguments, QEPLVM), distributed=shared), time.perf_counter()
+    _with_names(lvm.fit(data.values, covariates=data.covariates), data)
+    seconds = time.perf_counter() - start
+    if shared:
+        rank = torch.distributed.get_rank()
+        torch.distributed.destroy_process_group()
+        if rank:
+            return
+    results.write_fit(lvm, data, arguments.out, seconds)
+    print(
+        f"{lvm.n_active_dims_} of {lvm.n_components} axes active, q = {lvm.q_:.2f}, "
+        f"{lvm.n_iter_} steps in {seconds:.1f} s.\n"
+        f"Wrote {', '.join(results.FIT_FILES)} to {arguments.out}"
+    )
+
+
+def fit(arguments: Namespace) -> None:
+    for name in results.FIT_FILES:
+        results.check_target(arguments.out / name, arguments.table)
+    data = _load(arguments)
+    if data.label is not None and arguments.label is None:
+        _note(f"Colouring by {data.label or 'the first column'!r}; --label chooses another column.")
+    _fit_and_write(arguments, data)
+
+
+def demo(arguments: Namespace) -> None:
+    from sklearn.datasets import load_digits
+
+    for name in results.FIT_FILES:
+        results.check_target(arguments.out / name)
+    pixels, digits = load_digits(return_X_y=True, as_frame=True)
+    side = pd.DataFrame({"digit": digits.astype(str)})
+    data = Dataset(pixels, list(pixels.columns), side, "digit", None, {"digit": "label"})
+    _note(f"Fitting {len(pixels):,} handwritten digits of 8 by 8 pixels.")
+    _fit_and_write(arguments, data)
+
+
+def transform(arguments: Namespace) -> None:
+    results.check_target(arguments.out, arguments.table, arguments.model)
+    lvm = QEPLVM.load(arguments.model)
+    data = _load(arguments, lvm)
+    found = lvm.transform(data.values, return_std=True, covariates=data.covariates)
+    results.write_tables({arguments.out: results.embedding_table(data, *found)})
+
+
+def impute(arguments: Namespace) -> None:
+    out = arguments.out
+    paths = [out, out.with_stem(f"{out.stem}_std")] if out else [None]
+    for path in paths:
+        results.check_target(path, arguments.table, arguments.model)
+    lvm = QEPLVM.load(arguments.model) if arguments.model else None
+    data = _load(arguments, lvm)
+    lvm = lvm or QEPLVM(**_options(arguments, QEPLVM)).fit(data.values, covariates=data.covariates)
+    parts = lvm.impute(data.values, return_std=True, covariates=data.covariates)
+    names = data.names or [f"x{i + 1}" for i in range(lvm.n_features_in_)]
+    frames = [tables.beside(data.side, pd.DataFrame(np.asarray(p), columns=names)) for p in parts]
+    results.write_tables(dict(zip(paths, frames, strict=False)))
+    where = f" Wrote {paths[0]}, and their spreads to {paths[1]}" if out else ""
+    _note(f"Filled {np.count_nonzero(parts[1]):,} cells.{where}")
+
+
+def train(arguments: Namespace) -> None:
+    results.check_target(arguments.out / "classifier.qep", arguments.table)
+    data = _load(arguments)
+    if data.label is None or data.left_out[data.label] not in ("label", "row names or labels"):
+        raise ValueError("name the column of classes with --label")
+    labels = data.side[data.label]
+    unknown = is_missing(labels) | (labels == arguments.unlabeled)
+    classifier = QEPClassifier(**_options(arguments, QEPClassifier) | {"unlabeled": ""})
+    _with_names(classifier.fit(data.values, labels.mask(unknown, "")), data)
+    with results.staged(arguments.out) as scratch:
+        classifier.save(scratch / "classifier.qep")
+    print(
+        f"Trained {len(classifier.classes_)} classes on {(~unknown).sum():,} labelled and "
+        f"{unknown.sum():,} unlabelled rows. Wrote {arguments.out / 'classifier.qep'}"
+    )
+
+
+def predict(arguments: Namespace) -> None:
+    results.check_target(arguments.out, arguments.table, arguments.model)
+    classifier = QEPClassifier.load(arguments.model)
+    data = _load(arguments, classifier)
+    scores, classes = classifier.class_scores(data.values), classifier.classes_
+    chances = softmax(classifier._evidence(scores), axis=1)
+    found = pd.DataFrame(chances, columns=[f"p_{name}" for name in classes])
+    found.insert(0, "prediction", classes[chances.argmax(1)])
+    found["novelty"] = classifier._novelty(data.values, scores)
+    results.write_tables({arguments.out: tables.beside(data.side, found)})
+
+
+def validate(arguments: Namespace) -> None:
+    from .. import diagnostics
+    from ..plots.report import validation_report
+
+    names = "validation.csv", "validation.png", "nuts.nc"
+    for name in names:
+        results.check_target(arguments.out / name, arguments.table)
+    data = _load(arguments)
+    _note("Sampling. This takes minutes.")
+    result = diagnostics.validate(data.values, **_options(arguments, diagnostics.run_nuts))
+    with results.staged(arguments.out) as scratch:
+        table = result.table.reset_index(names="quantity").assign(trusted=result.trusted)
+        tables.write_csv(table, scratch / names[0])
+        validation_report(result).savefig(scratch / names[1])
+        result.nuts.to_netcdf(str(scratch / names[2]), engine="h5netcdf")
+    print(f"{result}\nWrote {', '.join(names)} to {arguments.out}")

@@ -1,0 +1,155 @@
+"""The command's options. One that is not given keeps the estimator's default."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .. import __version__
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"pyro-qep: error: {message} (see {self.prog} --help)\n")
+
+
+def _q(text: str) -> float | str:
+    try:
+        if text == "learn" or 0 < float(text) <= 2:
+            return text if text == "learn" else float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"must be 'learn' or a number in (0, 2], not {text!r}")
+
+
+def _whole(text: str, least: int = 0) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise argparse.ArgumentTypeError(f"must be a whole number from {least}, not {text!r}")
+    return int(text)
+
+
+def _count(text: str) -> int:
+    return _whole(text, 1)
+
+
+def _character(text: str) -> str:
+    text = "\t" if text in ("tab", r"\t") else text
+    if len(text) != 1:
+        raise argparse.ArgumentTypeError(f"must be one character or 'tab', not {text!r}")
+    return text
+
+
+def _table_options(command: argparse.ArgumentParser, choose: bool = True) -> None:
+    command.add_argument(
+        "table", type=Path, metavar="TABLE", help="CSV, TSV, xlsx, Parquet, npy or h5ad"
+    )
+    add = command.add_argument_group("reading the table").add_argument
+    several: dict[str, Any] = {"action": "append", "metavar": "NAMES"}
+    if choose:
+        add("--columns", **several, help="use only these columns (names joined by commas)")
+        add("--label", metavar="NAME", help="the column of labels")
+    add("--drop", **several, default=[], help="leave these columns out")
+    add("--id", **several, default=[], help="copy these columns to the results, unused")
+    add("--sep", type=_character, help="field separator, or 'tab' (default: found)")
+    add(
+        "--decimal",
+        choices=(".", ","),
+        metavar="MARK",
+        help="decimal mark, . or , (default: found)",
+    )
+    add("--encoding", default="utf-8-sig", help="text encoding (default: UTF-8)")
+    add("--header-row", type=_whole, metavar="N", help="line of the column names; 0 if none")
+    add("--skip-footer", type=_whole, default=0, metavar="N", help="rows to ignore at the end")
+    add("--sheet", metavar="NAME", help="sheet of an xlsx file")
+    add("--na", action="append", default=[], metavar="TEXT", help="another spelling of 'missing'")
+
+
+def _model_options(command: argparse.ArgumentParser, sparse: bool = True) -> Any:
+    add = command.add_argument_group("the model").add_argument
+    axes = 10 if sparse else 2
+    add(
+        "--n-components",
+        type=_count,
+        default=axes,
+        metavar="K",
+        help=f"latent axes (default: {axes})",
+    )
+    add("--q", type=_q, help="shape in (0, 2], or 'learn' (the default); 2 is the GP-LVM")
+    add("--latent-q", type=_q, metavar="Q", help="shape of the latent prior (default: as --q)")
+    add("--coupling", choices=("row", "cell", "joint"), help="what shares a radius (default: row)")
+    add("--kernel", choices=("rbf", "matern32", "matern52", "linear"), help="(default: rbf)")
+    add("--standardize", choices=("global", "column"), help="one scale (default), or one a column")
+    add("--seed", type=_whole, default=0, dest="random_state", metavar="S", help="(default: 0)")
+    add("--quiet", action="store_false", dest="verbose", help="no progress bar")
+    if sparse:
+        add("--n-inducing", type=_count, metavar="M", help="inducing inputs (default: 100)")
+        add("--init", choices=("auto", "pca", "isomap", "tsne"), help="where the latents start")
+        add("--max-iter", type=_count, metavar="N", help="most steps (default: 5000)")
+        add("--batch-size", type=_count, metavar="N", help="rows a step (default: by table size)")
+        add("--device", help="cpu (the default) or cuda")
+        add("--dtype", choices=("float32", "float64"), help="(default: float32)")
+    return add
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="pyro-qep", description="Bayesian latent spaces of tables, by the QEP-LVM."
+    )
+    parser.add_argument("--version", action="version", version=f"pyro-qep {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, out: str | None = None) -> argparse.ArgumentParser:
+        made = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
+        if out is None:
+            made.add_argument(
+                "--out", type=Path, metavar="FILE", help="CSV to write (default: print)"
+            )
+        else:
+            default = f" (default: {out})" if out else ""
+            shown = f"folder for the results{default}"
+            made.add_argument(
+                "--out", type=Path, required=not out, default=out, metavar="DIR", help=shown
+            )
+        return made
+
+    covariate: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAMES"}
+    covariate["help"] = "columns, such as a batch, to keep out of the latent space"
+
+    fit = command("fit", "fit a table, and write its embedding, model, report and summary", "")
+    _table_options(fit)
+    add = _model_options(fit)
+    add("--covariate", **covariate)
+    add("--encoder", action="store_true", help="embed rows by a network, in one pass")
+    add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")
+
+    transform = command("transform", "embed new rows with a fitted model")
+    transform.add_argument("model", type=Path, metavar="MODEL", help="a model.qep")
+    _table_options(transform, choose=False)
+
+    impute = command("impute", "fill a table's gaps; with --out, also write their spreads")
+    impute.add_argument("model", type=Path, nargs="?", metavar="MODEL", help="(default: fit one)")
+    _table_options(impute)
+    _model_options(impute)("--covariate", **covariate)
+
+    train = command("train", "fit a classifier to a table and its --label", "")
+    _table_options(train)
+    add = _model_options(train)
+    add("--unlabeled", metavar="TEXT", help="the label of rows of unknown class (as is a blank)")
+    add("--jobs", type=_count, dest="n_jobs", metavar="N", help="classes at a time (default: 1)")
+
+    predict = command("predict", "classify rows with a trained classifier")
+    predict.add_argument("model", type=Path, metavar="MODEL", help="a classifier.qep")
+    _table_options(predict, choose=False)
+
+    validate = command("validate", "compare SVI with NUTS on a small table", "validation")
+    _table_options(validate)
+    add = _model_options(validate, sparse=False)
+    add("--num-chains", type=_count, metavar="N", help="(default: 4)")
+    add("--num-samples", type=_count, metavar="N", help="draws a chain (default: 1000)")
+
+    _model_options(
+        command("demo", "fit the handwritten digits that come with scikit-learn", "demo")
+    )
+    return parser

@@ -1,0 +1,107 @@
+"""What the commands write. A failed run leaves an earlier one's files as they were."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import __version__
+from ..estimators import QEPLVM
+from ..inference.table import read
+from ..tables import Dataset, beside, write_csv
+
+FIT_FILES = ("embedding.csv", "model.qep", "outliers.csv", "report.png", "summary.json")
+MOST_SCORED_ROWS = 20_000
+
+
+def check_target(path: Path | None, *inputs: Path | None) -> None:
+    """Fail before the work, not after it."""
+    if path is None:
+        return
+    if path.is_dir():
+        raise ValueError(f"cannot write {path}: it is a folder")
+    if path.exists() and any(given and given.exists() and path.samefile(given) for given in inputs):
+        raise ValueError(f"{path} is the input: choose another --out")
+    parent = next(folder for folder in path.absolute().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise ValueError(f"cannot write {path}: {parent} is not a folder that can be written to")
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Give a scratch folder, whose files move into ``folder`` once all are written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as scratch:
+        yield Path(scratch)
+        for file in list(Path(scratch).iterdir()):
+            os.replace(file, folder / file.name)
+
+
+def write_tables(frames: dict[Path | None, pd.DataFrame]) -> None:
+    """Files in one folder or, under ``None``, standard output."""
+    first = next(iter(frames))
+    if first is None:
+        write_csv(frames[None], None)
+        return
+    with staged(first.parent) as scratch:
+        for path, frame in frames.items():
+            write_csv(frame, scratch / path.name if path else None)
+
+
+def write_json(content: dict[str, Any], path: Path) -> None:
+    text = json.dumps({"version": __version__} | content, indent=2, ensure_ascii=False)
+    path.write_text(text + "\n", "utf-8")
+
+
+def embedding_table(data: Dataset, mean: np.ndarray, std: np.ndarray) -> pd.DataFrame:
+    names = [f"z{i + 1}" for i in range(mean.shape[1])]
+    columns = [*names, *(f"{name}_std" for name in names)]
+    return beside(data.side, pd.DataFrame(np.hstack([mean, std]), columns=columns))
+
+
+def write_fit(lvm: QEPLVM, data: Dataset, folder: Path, seconds: float) -> None:
+    from ..plots.report import fit_report
+
+    n_rows = len(lvm.embedding_)
+    rows = np.unique(np.linspace(0, n_rows - 1, min(n_rows, MOST_SCORED_ROWS)).astype(int))
+    framed = isinstance(data.values, pd.DataFrame)
+    by_row, by_cell = lvm.outlier_scores(
+        data.values.iloc[rows] if framed else read(data.values, rows),
+        covariates=None if data.covariates is None else data.covariates.iloc[rows],
+    )
+    names = np.array(data.names or [f"x{i + 1}" for i in range(by_cell.shape[1])])
+    filled = np.nan_to_num(by_cell)
+    odd = {"row": rows + 1, "row_score": by_row, "worst_column": names[filled.argmax(1)]}
+    odd["worst_cell_score"] = filled.max(1)
+    summary = {
+        "n_rows": n_rows,
+        "n_columns": lvm.n_features_in_,
+        "n_active_dims": lvm.n_active_dims_,
+        "q": lvm.q_,
+        "latent_q": lvm.latent_q_,
+        "relevance": lvm.relevance_.tolist(),
+        "bound_per_standardised_row": float(lvm.elbo_history_[-8:].mean()) if lvm.n_iter_ else None,
+        "n_iter": lvm.n_iter_,
+        "converged": lvm.converged_,
+        "seconds": round(seconds, 1),
+        "options": {n: v for n, v in lvm.get_params().items() if isinstance(v, str | int | float)},
+        "label": data.label,
+        "columns": data.names,
+        "left_out": data.left_out,
+    }
+    labels = None if data.label is None else data.side[data.label]
+    with staged(folder) as scratch:
+        write_csv(
+            embedding_table(data, lvm.embedding_, lvm.embedding_std_), scratch / "embedding.csv"
+        )
+        side = data.side.iloc[rows].reset_index(drop=True)
+        write_csv(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
+        lvm.save(scratch / "model.qep")
+        fit_report(lvm, labels, by_row, by_cell, rows + 1).savefig(scratch / "report.png")
+        write_json(summary, scratch / "summary.json")

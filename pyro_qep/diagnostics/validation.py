@@ -1,0 +1,124 @@
+"""How far SVI is from NUTS, and whether the chains can be trusted to say."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..estimators import QEPLVM, options
+from . import symmetry
+from .sampling import Sampler, fit_small
+
+MOST_RHAT, LEAST_ESS, MOST_DIVERGENT = 1.02, 400, 0.01
+INVARIANTS = ("distance", "fitted", "noise")
+_SAMPLER_OPTIONS = ("num_chains", "num_samples", "warmup_steps", "target_accept", "n_jobs")
+
+
+@dataclass
+class Validation:
+    """``print`` it for the table and the verdict; ``plots.validation`` draws it.
+
+    :ivar table: one line an invariant: the correlation of the two methods' means, their median
+        gap in NUTS deviations, the median of SVI's spread over NUTS's, and the worst R-hat and
+        bulk effective sample size.
+    :ivar moments: each quantity's mean and spread under both methods.
+    :ivar problems: why the chains cannot be trusted; empty if they can.
+    :ivar nuts: the chains, as ArviZ data.
+    :ivar lvm: the SVI fit.
+    """
+
+    table: pd.DataFrame
+    moments: pd.DataFrame
+    problems: list[str]
+    nuts: Any
+    lvm: QEPLVM
+
+    @property
+    def trusted(self) -> bool:
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        if self.problems:
+            return (
+                f"The chains CANNOT be trusted: {'; '.join(self.problems)}. So this comparison says "
+                "little about SVI. Try more samples, fewer rows or fewer components."
+            )
+        ratio = self.table["spread ratio"]
+        return (
+            f"The chains can be trusted. SVI's spreads are {ratio['distance']:.2f} times those of "
+            f"NUTS for distances, and {ratio['fitted']:.2f} times for fitted values."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.table.to_string(float_format='{:.3f}'.format, na_rep='-')}\n\n{self.verdict}"
+
+
+def validate(
+    Y: Any, n_components: int = 2, *, random_state: Any = None, **settings: Any
+) -> Validation:
+    """Fit Y by SVI and by NUTS, and compare the two. The options are those of ``run_nuts``."""
+    sampler = Sampler(**{name: settings.pop(name) for name in _SAMPLER_OPTIONS if name in settings})
+    seed = options.seed_of(random_state)
+    lvm = fit_small(Y, n_components, seed, **settings)
+    nuts = sampler.run(lvm, seed)
+    found, svi = convergence(nuts), _svi_invariants(lvm, seed)
+    parts = {}
+    for name in INVARIANTS:
+        exact = nuts.posterior[name].to_numpy()
+        exact, ours = exact.reshape(-1, exact[0, 0].size), svi[name].reshape(len(svi[name]), -1)
+        columns = exact.mean(0), exact.std(0), ours.mean(0), ours.std(0)
+        names = "NUTS mean", "NUTS spread", "SVI mean", "SVI spread"
+        parts[name] = pd.DataFrame(dict(zip(names, columns, strict=True)))
+    table = pd.DataFrame({name: _agreement(part) for name, part in parts.items()}).T.join(found)
+    both = pd.concat(parts, names=["quantity", "number"])
+    return Validation(table, both, problems(nuts, found), nuts, lvm)
+
+
+def _agreement(part: pd.DataFrame) -> dict[str, float]:
+    moving = part[part["NUTS spread"] > 0]
+    gap = (moving["SVI mean"] - moving["NUTS mean"]).abs() / moving["NUTS spread"]
+    several = len(part) > 1  # SVI's noise is one number, with no spread.
+    with np.errstate(invalid="ignore"):
+        correlation = part["SVI mean"].corr(part["NUTS mean"]) if several else np.nan
+    ratio = (moving["SVI spread"] / moving["NUTS spread"]).median() if several else np.nan
+    return {
+        "correlation of means": correlation,
+        "gap of means": gap.median(),
+        "spread ratio": ratio,
+    }
+
+
+def _svi_invariants(lvm: QEPLVM, seed: int) -> dict[str, np.ndarray]:
+    """As for NUTS, a fitted value is the mean of f given X, not a draw of f."""
+    X = lvm.to_arviz(num_samples=1000, random_state=seed).posterior["X"].to_numpy()[0]
+    fitted = np.stack([lvm.inverse_transform(draw) for draw in X])
+    noise = np.full(2, lvm.model_.noise.variance().item())
+    return {"distance": symmetry.distances(X), "fitted": fitted, "noise": noise}
+
+
+def convergence(nuts: Any) -> pd.DataFrame:
+    """The worst R-hat and bulk effective sample size of each invariant."""
+    import arviz
+
+    draws = nuts.posterior.to_dataset() if hasattr(nuts.posterior, "children") else nuts.posterior
+    draws = draws[list(INVARIANTS)]
+    varies = draws["fitted"].std(["chain", "draw"]).max("row") > 0  # A constant column does not.
+    draws = draws.isel(column=varies.to_numpy())
+    ess = arviz.ess(draws, method="bulk")
+    rhat = arviz.rhat(draws) if draws.sizes["chain"] > 1 else ess * np.nan
+    rows = {n: (rhat[n].to_numpy().max(), ess[n].to_numpy().min()) for n in INVARIANTS}
+    return pd.DataFrame(rows, index=["R-hat", "bulk ESS"]).T
+
+
+def problems(nuts: Any, found: pd.DataFrame) -> list[str]:
+    rhat, ess = found["R-hat"].to_numpy().max(), found["bulk ESS"].to_numpy().min()
+    divergent = float(nuts.sample_stats["diverging"].mean())
+    checks = {
+        f"R-hat is {rhat:.3f}, above {MOST_RHAT}": rhat > MOST_RHAT,
+        "R-hat needs two or more chains that move": np.isnan(rhat),
+        f"the bulk effective sample size is {ess:.0f}, under {LEAST_ESS}": not ess >= LEAST_ESS,
+        f"{divergent:.1%} of the draws diverged": divergent >= MOST_DIVERGENT,
+    }
+    return [problem for problem, present in checks.items() if present]

@@ -1,0 +1,96 @@
+"""How a fit went."""
+
+from typing import Any
+
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from sklearn.utils.validation import check_is_fitted
+
+from ..estimators import QEPLVM, inputs
+from ..estimators.training import ACTIVE_NATS
+from .labels import axes_or_new, literal
+
+_BLUE, _ORANGE = sns.color_palette("tab10", 2)
+
+
+def relevance(lvm: QEPLVM, *, ax: Axes | None = None) -> Axes:
+    """Each axis's information, with the line above which it counts as active."""
+    check_is_fitted(lvm)
+    ax, names = axes_or_new(ax), lvm.get_feature_names_out()
+    sns.barplot(x=names, y=lvm.relevance_, color=_BLUE, ax=ax)
+    for bar in ax.patches[len(ax.patches) - len(names) + lvm.n_active_dims_ :]:
+        bar.set_facecolor("0.7")
+    ax.axhline(ACTIVE_NATS, color="0.3", linestyle=":")
+    step = -(-len(names) // 12)
+    ax.set_xticks(range(0, len(names), step), names[::step])
+    ax.set(
+        ylabel="relevance (nats a row)", title=f"{lvm.n_active_dims_} of {len(names)} axes active"
+    )
+    return ax
+
+
+def history(lvm: QEPLVM, *, ax: Axes | None = None) -> Axes:
+    """The bound and q at each step. The first steps may lie below the frame."""
+    check_is_fitted(lvm)
+    ax, bound = axes_or_new(ax), lvm.elbo_history_
+    sns.lineplot(
+        x=np.arange(len(bound)), y=bound, color=_BLUE, linewidth=0.8, estimator=None, ax=ax
+    )
+    if len(bound) > 20:
+        low, high = np.quantile(bound, [0.04, 1])
+        ax.set_ylim(low - 0.3 * (high - low), high + 0.1 * (high - low))
+    ax.set(xlabel="step", title=f"Training: q = {lvm.q_:.2f}")
+    ax.set_ylabel("bound (nats a standardised row)", color=_BLUE)
+    twin = ax.twinx()
+    twin.plot(lvm.q_history_, color=_ORANGE)
+    twin.set_ylim(0, 2.05)
+    twin.set_ylabel("q", color=_ORANGE)
+    return ax
+
+
+def outliers(lvm: QEPLVM, X: Any, *, ax: Axes | None = None, **side: Any) -> Axes:
+    """The cells of the most distrusted rows of X, in the columns where they are most odd."""
+    return distrusted(lvm, *lvm.outlier_scores(X, **side), axes_or_new(ax))
+
+
+def distrusted(
+    lvm: QEPLVM, by_row: np.ndarray, by_cell: np.ndarray, ax: Axes, names: Any = None
+) -> Axes:
+    rows = np.argsort(-by_row)[:10]
+    columns = np.sort(np.argsort(-np.nan_to_num(by_cell[rows]).max(0))[:14])
+    bar = {"label": "cell's distance, in deviations"}
+    cells = np.ma.masked_invalid(by_cell[rows][:, columns])
+    sns.heatmap(
+        cells.filled(0),
+        mask=np.ma.getmaskarray(cells),
+        cmap="rocket_r",
+        vmin=0,
+        cbar_kws=bar,
+        ax=ax,
+    )
+    ticks = [f"{row if names is None else names[row]} ({by_row[row]:.1f})" for row in rows]
+    ax.set_yticks(np.arange(len(rows)) + 0.5, [_plain(t) for t in ticks], rotation=0, size=8)
+    heads = [_plain(name) for name in inputs.column_names(lvm)[columns]]
+    ax.set_xticks(np.arange(len(columns)) + 0.5, heads, rotation=60, ha="right", size=8)
+    ax.set_ylabel("row (its score)")
+    literal(ax.title, "Most distrusted rows")
+    return ax
+
+
+def _plain(name: object) -> str:
+    """Tick labels are rebuilt at each draw, so their dollars are escaped instead."""
+    return str(name)[:24].replace("$", r"\$")
+
+
+def validation(
+    result: Any, quantity: str = "distance", moment: str = "mean", *, ax: Axes | None = None
+) -> Axes:
+    """SVI against NUTS, for the ``"mean"`` or ``"spread"`` of ``"distance"`` or ``"fitted"``."""
+    ax, frame = axes_or_new(ax, (4.5, 4.5)), result.moments.loc[quantity]
+    sns.scatterplot(frame, x=f"NUTS {moment}", y=f"SVI {moment}", s=14, linewidth=0, ax=ax)
+    values = frame[[f"NUTS {moment}", f"SVI {moment}"]].to_numpy()
+    ends = min(values.min(), 0), values.max()
+    ax.plot(ends, ends, color="0.4", linestyle=":")
+    ax.set_title(quantity + ("" if result.trusted else " (chains not to be trusted)"))
+    return ax

@@ -1,0 +1,153 @@
+"""Which columns are data, which describe the rows, and which are left out."""
+
+import difflib
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..estimators.inputs import listed
+from .numbers import MISSING, Column, decimal_mark
+from .sheet import Sheet, clean_name
+
+_LABEL_NAMES = ("label", "class", "target")
+_GROUP_NAMES = re.compile(r"label|class|group|type|species|category|cluster|condition", re.I)
+_ID_NAME = re.compile(r"(.*[ _.-])?id", re.IGNORECASE)
+_MOST_LEVELS = 60
+
+
+@dataclass
+class Roles:
+    columns: list[str] | None = None
+    drop: list[str] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
+    label: str | None = None
+    covariates: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Dataset:
+    values: Any  # a data frame, an array or a sparse matrix
+    names: list[str] | None
+    side: pd.DataFrame  # the text, labels and identifiers that go into the results
+    label: str | None
+    covariates: pd.DataFrame | None
+    left_out: dict[str, str]  # name: reason
+
+    def describe(self) -> list[str]:
+        n_rows, n_columns = self.values.shape
+        used = "" if self.names is None else f": {listed(self.names, 12)}"
+        lines = [f"Using {n_rows:,} rows and {n_columns:,} columns{used}"]
+        for reason in dict.fromkeys(self.left_out.values()):
+            names = [
+                n or "the unnamed first column" for n, r in self.left_out.items() if r == reason
+            ]
+            lines.append(f"Left out ({reason}): {listed(names, 30)}")
+        return lines
+
+
+def _resolve(names: list[str], known: list[str], flag: str) -> list[str]:
+    """Each entry is a name, or names joined by commas."""
+    parts = [[n] if clean_name(n) in known else n.split(",") for n in names]
+    found = [clean_name(name) for part in parts for name in part]
+    if missing := [name for name in found if name not in set(known)]:
+        close = difflib.get_close_matches(missing[0], known, 1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"It has {listed(known)}."
+        raise ValueError(f"the table lacks {listed(missing, 30)}, needed by {flag}. {hint}")
+    return list(dict.fromkeys(found))
+
+
+def _text(cells: pd.Series) -> pd.Series:
+    return cells.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell).strip())
+
+
+def is_missing(texts: pd.Series) -> pd.Series:
+    """For labels and levels, where "none" or "-" may be meant."""
+    return texts.str.lower().isin(MISSING - {"none", "nil", "-", "--"})
+
+
+def _guess_role(column: Column) -> str | None:
+    """Why a column that the user did not name is not data."""
+    if column.name.lower() in _LABEL_NAMES:
+        return "label"
+    if not column.is_numeric():
+        return "text"
+    whole = _text(column.cells)
+    if not whole.str.fullmatch(r"\d{1,18}").all():
+        return None
+    counts_up = len(whole) >= 10 and (np.diff(whole.astype(np.int64)) == 1).mean() >= 0.9
+    return "identifier" if counts_up or _ID_NAME.fullmatch(column.name) else None
+
+
+def _default_label(side: pd.DataFrame, left_out: dict[str, str]) -> str | None:
+    most = min(_MOST_LEVELS, len(side) // 2)
+    free = [name for name in side if left_out[name] != "identifier"]
+    groups = [name for name in free if 2 <= side[name].nunique() <= most]
+    marked = [name for name in side if left_out[name] == "label"]
+    return next(
+        iter(marked or [n for n in groups if not n or _GROUP_NAMES.search(n)] or groups), None
+    )
+
+
+def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Dataset:
+    cells, header = sheet.cells, list(sheet.cells.columns)
+    in_matrix = sheet.matrix_names or []
+    left_out = {"": "row names or labels"} if "" in header else {}
+    for names, flag, reason in (
+        (roles.drop, "--drop", "dropped"),
+        (roles.ids, "--id", "identifier"),
+        (roles.covariates, "--covariate", "covariate"),
+        ([] if roles.label is None else [roles.label], "--label", "label"),
+    ):
+        known = header + in_matrix if flag == "--drop" else header
+        left_out |= dict.fromkeys(_resolve(names, known, flag), reason)
+    offered = header if sheet.matrix is None else in_matrix
+    chosen = offered if roles.columns is None else _resolve(roles.columns, offered, columns_flag)
+    parsed = {}
+    if sheet.matrix is None:
+        parsed = {n: Column(n, cells[n], sheet.layout) for n in chosen if n not in left_out}
+        guesses = {n: _guess_role(c) for n, c in parsed.items()} if roles.columns is None else {}
+        left_out |= {name: reason for name, reason in guesses.items() if reason}
+    barred = (
+        left_out if sheet.matrix is None else {n for n, r in left_out.items() if r == "dropped"}
+    )
+    names = [name for name in chosen if name not in barred]
+    used = set(names) if sheet.matrix is None else set()
+    left_out |= {name: "not chosen" for name in header if name not in left_out and name not in used}
+
+    covariate_names = _resolve(roles.covariates, header, "--covariate")
+    covariates = [Column(name, cells[name], sheet.layout) for name in covariate_names]
+    numeric = [parsed[name] for name in names if name in parsed]
+    decimal = decimal_mark(numeric + [c for c in covariates if c.is_numeric()], sheet.layout)
+    if sheet.matrix is not None:
+        values = _from_matrix(sheet, names)
+    elif all(column.empty for column in numeric):
+        raise ValueError(
+            f"the table has no numeric column among {listed(header)}. If it should, check --sep, "
+            "--decimal and --header-row"
+        )
+    else:
+        values = pd.DataFrame({column.name: column.numbers(decimal) for column in numeric})
+
+    carried = [name for name in header if left_out.get(name, "dropped") != "dropped"]
+    side = pd.DataFrame({n: _text(cells[n]) for n in carried}, cells.index).reset_index(drop=True)
+    label = _default_label(side, left_out) if roles.label is None else clean_name(roles.label)
+    design = {
+        c.name: c.numbers(decimal) if c.is_numeric() else side[c.name].mask(is_missing)
+        for c in covariates
+    }
+    return Dataset(
+        values, names or None, side, label, pd.DataFrame(design) if design else None, left_out
+    )
+
+
+def _from_matrix(sheet: Sheet, names: list[str]) -> Any:
+    matrix = sheet.matrix
+    if sheet.matrix_names is None:
+        return matrix
+    if names != sheet.matrix_names:
+        matrix = matrix[:, pd.Index(sheet.matrix_names).get_indexer(names)]
+    return matrix if sparse.issparse(matrix) else pd.DataFrame(matrix, columns=names, copy=False)

@@ -1,0 +1,109 @@
+"""Turning cells into numbers, without a silent guess."""
+
+import re
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from .sheet import Layout
+
+MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil"}
+MISSING |= {"missing", "?", ".", "-", "--", "\u2013", "\u2014", "\\n"}
+_SPACES = "[ '\u00a0\u202f\u2009\u2019]"
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+
+
+def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"[1-9]\d{{0,2}}(?:(?:\{grouping}|{_SPACES})\d{{3}})+|\d+"
+    return re.compile(rf"[-+]?(?:(?:{whole})(?:\{decimal}\d*)?|\{decimal}\d+){_EXPONENT}", re.ASCII)
+
+
+_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_DECORATED = re.compile(r"[-+(<>]?[$€£]? ?-?\d[\d.,]* ?[%$€£)]?|[-+]?inf(inity)?", re.IGNORECASE)
+
+
+class Column:
+    """One column's distinct texts, and the cells that the file already holds as numbers."""
+
+    def __init__(self, name: str, cells: pd.Series, layout: Layout) -> None:
+        self.name, self.cells, self.na = name, cells, [text.lower() for text in layout.na]
+        self.values = np.full(len(cells), np.nan)
+        if cells.dtype.kind in "fiu":
+            self.values, cells = cells.to_numpy(float, na_value=np.nan, copy=True), cells[:0]
+        else:
+            cells = cells.astype(object).reset_index(drop=True).dropna()
+            typed = cells.map(lambda c: isinstance(c, Real) and not isinstance(c, bool)).astype(
+                bool
+            )
+            self.values[cells.index[typed]], cells = cells[typed].astype(float), cells[~typed]
+        texts = pd.Series(
+            [str(c).strip().replace("\u2212", "-") for c in cells], cells.index, object
+        )
+        self.texts = texts[~texts.str.lower().isin(MISSING | set(self.na))]
+        self.reads = {
+            mark: self.texts.map(pattern.fullmatch).notna() for mark, pattern in _PATTERNS.items()
+        }
+
+    @property
+    def empty(self) -> bool:
+        return self.texts.empty and bool(np.isnan(self.values).all())
+
+    def is_numeric(self) -> bool:
+        """Whether it is meant to be: most cells, or most distinct ones, look like numbers."""
+        rest = self.texts[~(self.reads["."] | self.reads[","])]
+        words = rest[rest.map(_DECORATED.fullmatch).isna()]
+        typed = self.values[~np.isnan(self.values)]
+        if 2 * len(words) <= len(self.texts) + len(typed):
+            return True
+        return self.texts.nunique() + len(np.unique(typed)) > 2 * words.nunique()
+
+    def where(self, position: int) -> str:
+        cell = self.cells.iloc[position]
+        return f"column {self.name!r}, row {self.cells.index[position]} holds {str(cell)!r}"
+
+    def numbers(self, decimal: str) -> np.ndarray:
+        for position in self.texts.index[~self.reads[decimal]][:1]:
+            if "inf" in self.texts[position].lower()[:4]:
+                raise ValueError(f"{self.where(position)}: an infinite value cannot be used")
+            raise ValueError(
+                f"{self.where(position)}, which is not a number. Mend it, call it missing with "
+                "--na, or name the column in --drop, --label or --id"
+            )
+        values, grouping = self.values.copy(), "," if decimal == "." else r"\."
+        plain = self.texts.str.replace(f"{grouping}|{_SPACES}", "", regex=True)
+        values[self.texts.index] = plain.str.replace(",", ".").astype(float)
+        for position in np.flatnonzero(np.isinf(values))[:1]:
+            raise ValueError(f"{self.where(position)}: an infinite value cannot be used")
+        codes = pd.to_numeric(pd.Series(self.na, dtype=object), errors="coerce")
+        return np.where(np.isin(values, codes), np.nan, values)
+
+
+def decimal_mark(columns: list[Column], layout: Layout) -> str:
+    """The one decimal mark of the whole table. 1,234 alone could be either."""
+    if layout.decimal is not None:
+        return layout.decimal
+
+    def first(mask: "pd.Series[bool]", column: Column) -> list[str]:
+        return [column.where(position) for position in column.texts.index[mask][:1]]
+
+    proof: dict[str, list[str]] = {".": [], ",": []}
+    doubt: dict[str, list[str]] = {".": [], ",": []}
+    for column in columns:
+        for mark, other in (".,", ",."):
+            proof[mark] += first(column.reads[mark] & ~column.reads[other], column)
+            marked = column.texts.str.contains(mark, regex=False).astype(bool)
+            doubt[mark] += first(column.reads[mark] & marked, column)
+    if proof["."] and proof[","]:
+        raise ValueError(
+            f"the table mixes decimal points and commas: {proof['.'][0]}, and {proof[','][0]}. "
+            "Mend it, or choose with --decimal"
+        )
+    if proof["."] or proof[","]:
+        return "." if proof["."] else ","
+    if unclear := doubt[","] or (doubt["."] if layout.sep == ";" else []):
+        raise ValueError(
+            f"{unclear[0]}, where the mark could group thousands or start decimals: "
+            "pass --decimal . or --decimal ,"
+        )
+    return "."
