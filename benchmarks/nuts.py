@@ -21,7 +21,7 @@ def simulate(coupling: str, seed: int) -> torch.Tensor:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--samples", type=int, default=1500)
+    parser.add_argument("--samples", type=int, default=2000)
     parser.add_argument("--couplings", nargs="+", default=["joint", "row"])
     arguments = parser.parse_args()
     for coupling in arguments.couplings:
@@ -32,7 +32,6 @@ def main() -> None:
                 q=1.5,
                 coupling=coupling,
                 num_samples=arguments.samples,
-                warmup_steps=min(500, arguments.samples),
                 random_state=seed,
             )
             stats = result.nuts.sample_stats

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 
 from pyro_qep import QEPClassifier
 
-SIZES = [(16, 300, "rbf"), (16, 300, "matern32"), (24, 400, "rbf")]
+SIZES = [(16, 300, "rbf"), (24, 400, "rbf")]
 VALIDATION = 5000
 
 

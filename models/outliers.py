@@ -19,17 +19,19 @@ def main() -> None:
         cells = generator.random(clean.shape) < 0.03
 
         dirty, reference = clean + 3 * noise * rows[:, None], fit(clean, seed).score(test)
-        for q in ("learn", 2):
-            lvm = fit(dirty, seed, q=q)
+        fits = {"learned q": fit(dirty, seed), "q = 2": fit(dirty, seed, q=2)}
+        trusted = fits["learned q"].outlier_scores(dirty)[0] < 10
+        fits["learned q, again without rows that score over 10"] = fit(dirty[trusted], seed)
+        for name, lvm in fits.items():
             score = lvm.score(test)
             by_row.add(
-                {"q": str(q), "seed": seed, "test score": score, "fitted q": lvm.q_}
+                {"fit": name, "seed": seed, "test score": score, "fitted q": lvm.q_}
                 | {"below a clean fit": reference - score}
                 | {"AUC of the row score": roc_auc_score(rows, lvm.outlier_scores(dirty)[0])}
             )
 
         dirty = clean + 5 * noise * cells
-        for coupling, q in (("cell", "learn"), ("cell", 1), ("row", "learn"), ("row", 2)):
+        for coupling, q in (("cell", "learn"), ("row", "learn"), ("row", 2)):
             lvm = fit(dirty, seed, q=q, coupling=coupling)
             error = lvm.inverse_transform(lvm.embedding_) - clean
             found = roc_auc_score(cells.ravel(), lvm.outlier_scores(dirty)[1].ravel())
@@ -37,7 +39,7 @@ def main() -> None:
                 {"coupling": coupling, "q": str(q), "seed": seed, "fitted q": lvm.q_}
                 | {"RMS error": np.sqrt(np.mean(error**2)), "AUC of the cell score": found}
             )
-    by_row.summarise("q")
+    by_row.summarise("fit")
     by_cell.summarise("coupling", "q")
 
 

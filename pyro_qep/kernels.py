@@ -18,6 +18,8 @@ __all__ = ["RBF", "Linear", "Matern32", "Matern52"]
 class ARDKernel(nn.Module):
     """Parameters are kept in float64; the result has the dtype of the inputs."""
 
+    stationary = True
+
     def __init__(
         self, input_dim: int, variance: float | Tensor = 1.0, lengthscale: float | Tensor = 1.0
     ) -> None:
@@ -38,14 +40,17 @@ class ARDKernel(nn.Module):
 
     def forward(self, a: Tensor, b: Tensor | None = None, diag: bool = False) -> Tensor:
         log_variance = self.log_variance.to(a.dtype)
-        if diag:
-            return self._diagonal(a, log_variance)
+        if diag and self.stationary:
+            return self.diagonal_of_scaled(a, log_variance)
         lengthscale = self.lengthscale.to(a.dtype)
         scaled = a / lengthscale
+        if diag:
+            return self.diagonal_of_scaled(scaled, log_variance)
         other = scaled if b is None or b is a else b / lengthscale
         return self.of_scaled(scaled, other, log_variance)
 
-    def _diagonal(self, a: Tensor, log_variance: Tensor) -> Tensor:
+    @staticmethod
+    def diagonal_of_scaled(a: Tensor, log_variance: Tensor) -> Tensor:
         return log_variance.exp().expand(a.shape[:-1])
 
     @staticmethod
@@ -100,8 +105,11 @@ class Matern52(ARDKernel):
 class Linear(ARDKernel):
     """k = variance sum_i a_i b_i / lengthscale_i^2."""
 
-    def _diagonal(self, a: Tensor, log_variance: Tensor) -> Tensor:
-        return log_variance.exp() * (a / self.lengthscale.to(a.dtype)).square().sum(-1)
+    stationary = False
+
+    @staticmethod
+    def diagonal_of_scaled(a: Tensor, log_variance: Tensor) -> Tensor:
+        return log_variance.exp() * a.square().sum(-1)
 
     @staticmethod
     def of_scaled(a: Tensor, b: Tensor, log_variance: Tensor) -> Tensor:

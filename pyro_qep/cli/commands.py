@@ -77,7 +77,9 @@ def fit(arguments: Namespace) -> None:
         results.check_target(arguments.out / name, arguments.table)
     data = _load(arguments)
     if data.label is not None and arguments.label is None:
-        _note(f"Colouring by {data.label or 'the first column'!r}; --label chooses another column.")
+        _note(
+            f"Colouring by {repr(data.label) if data.label else 'the first column'}; --label chooses another column."
+        )
     _fit_and_write(arguments, data)
 
 

@@ -147,7 +147,7 @@ def make_parser() -> argparse.ArgumentParser:
     _table_options(validate)
     add = _model_options(validate, sparse=False)
     add("--num-chains", type=_count, metavar="N", help="(default: 4)")
-    add("--num-samples", type=_count, metavar="N", help="draws a chain (default: 1000)")
+    add("--num-samples", type=_count, metavar="N", help="draws a chain (default: 2000)")
 
     _model_options(
         command("demo", "fit the handwritten digits that come with scikit-learn", "demo")

@@ -1,6 +1,7 @@
 """NUTS on a small table, started from an SVI fit."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch import nn
 
 from ..estimators import QEPLVM, inputs, options
 from ..estimators.training import FitWarning
+from ..inference.jumps import jump
 from ..inference.nuts import run_chain
 from ..kernels import ARDKernel, Linear
 from ..lvm import QEPLVMGuide
@@ -30,9 +32,10 @@ def run_nuts(
     kernel: str | nn.Module = "rbf",
     standardize: str = "global",
     num_chains: int = 4,
-    num_samples: int = 1000,
+    num_samples: int = 2000,
     warmup_steps: int | None = None,
-    target_accept: float = 0.9,
+    target_accept: float = 0.8,
+    max_tree_depth: int = 5,
     n_jobs: int | None = None,
     random_state: Any = None,
 ) -> Any:
@@ -44,10 +47,11 @@ def run_nuts(
     In the posterior, ``X`` is in the kernel's metric and aligned with the SVI embedding. Judge
     convergence on the invariants: ``distance``, ``noise`` and ``fitted``.
 
-    :param warmup_steps: by default half of ``num_samples``.
+    :param warmup_steps: by default ``num_samples``, and at most 500.
+    :param max_tree_depth: trajectories are short by default, because rows also jump between them.
     :param n_jobs: chains to run at a time; by default one a core.
     """
-    sampler = Sampler(num_chains, num_samples, warmup_steps, target_accept, n_jobs)
+    sampler = Sampler(num_chains, num_samples, warmup_steps, target_accept, max_tree_depth, n_jobs)
     seed = options.seed_of(random_state)
     model = {"q": q, "latent_q": latent_q, "coupling": coupling, "kernel": kernel}
     return sampler.run(fit_small(Y, n_components, seed, standardize=standardize, **model), seed)
@@ -79,23 +83,32 @@ class Sampler:
     def __init__(
         self,
         num_chains: int = 4,
-        num_samples: int = 1000,
+        num_samples: int = 2000,
         warmup_steps: int | None = None,
-        target_accept: float = 0.9,
+        target_accept: float = 0.8,
+        max_tree_depth: int = 5,
         n_jobs: int | None = None,
     ) -> None:
         options.check_count(num_chains, "num_chains")
         options.check_count(num_samples, "num_samples", least=4)
         options.check_count(warmup_steps, "warmup_steps", None)
+        options.check_count(max_tree_depth, "max_tree_depth")
         if not 0 < target_accept < 1:
             raise ValueError(f"target_accept must lie between 0 and 1, not {target_accept!r}")
         self.num_chains, self.n_jobs = num_chains, n_jobs or min(num_chains, cpu_count())
-        self.settings = num_samples, warmup_steps or num_samples // 2, target_accept
+        self.settings = (
+            num_samples,
+            warmup_steps or min(num_samples, 500),
+            target_accept,
+            max_tree_depth,
+        )
 
     def _chain(self, target: DensePosterior, guide: QEPLVMGuide, seed: int) -> tuple[dict, dict]:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            states, stats = run_chain(target.log_density, target.start(guide), *self.settings)
+            states, stats = run_chain(
+                target.log_density, partial(jump, target), target.start(guide), *self.settings
+            )
             return _stacked([target.describe(state) for state in states]), stats
 
     def run(self, lvm: QEPLVM, seed: int) -> Any:

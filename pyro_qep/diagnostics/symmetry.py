@@ -4,11 +4,19 @@ import numpy as np
 
 
 def align(draws: np.ndarray, reference: np.ndarray, shift: bool) -> np.ndarray:
-    """Turn and mirror each draw [..., N, Q] to lie closest to ``reference``, and maybe shift it."""
+    """Turn, mirror and maybe shift draws [..., N, Q] onto their mean, and that onto ``reference``."""
     centre = reference.mean(0) if shift else 0
     draws = draws - draws.mean(-2, keepdims=True) if shift else draws
-    left, _, right = np.linalg.svd(np.swapaxes(draws, -1, -2) @ (reference - centre))
-    return draws @ left @ right + centre
+    goal = reference - centre
+    for _ in range(3):  # A reference with a switched-off axis says nothing of that axis.
+        draws = draws @ _rotation(draws, goal)
+        goal = draws.reshape(-1, *goal.shape).mean(0)
+    return draws @ _rotation(goal, reference - centre) + centre
+
+
+def _rotation(points: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    left, _, right = np.linalg.svd(np.swapaxes(points, -1, -2) @ goal)
+    return left @ right
 
 
 def distances(draws: np.ndarray) -> np.ndarray:

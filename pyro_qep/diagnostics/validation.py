@@ -1,5 +1,6 @@
 """How far SVI is from NUTS, and whether the chains can be trusted to say."""
 
+import inspect
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from .sampling import Sampler, fit_small
 
 MOST_RHAT, LEAST_ESS, MOST_DIVERGENT = 1.02, 400, 0.01
 INVARIANTS = ("distance", "fitted", "noise")
-_SAMPLER_OPTIONS = ("num_chains", "num_samples", "warmup_steps", "target_accept", "n_jobs")
+_SAMPLER_OPTIONS = tuple(inspect.signature(Sampler).parameters)
 
 
 @dataclass

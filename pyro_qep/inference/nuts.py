@@ -21,13 +21,17 @@ class _Recording(NUTS):
 
 def run_chain(
     log_density: Callable[[Tensor], Tensor],
+    move: Callable[[Tensor], Tensor],
     start: Tensor,
     num_samples: int,
     warmup_steps: int,
     target_accept: float,
-    max_tree_depth: int = 8,
+    max_tree_depth: int,
 ) -> tuple[Tensor, dict[str, np.ndarray]]:
-    """Draws, [num_samples, size], with torch's generator, and the sampler's statistics."""
+    """Draws, [num_samples, size], with torch's generator, and the sampler's statistics.
+
+    ``move`` is applied before each step, and must leave the distribution invariant.
+    """
     calls = 0
 
     def potential(state: dict[str, Tensor]) -> Tensor:
@@ -46,8 +50,9 @@ def run_chain(
     with torch.enable_grad():
         kernel.setup(warmup_steps)
         for step in range(-warmup_steps, num_samples):
-            calls = 0
-            state = kernel.sample(state)
+            kernel.clear_cache()
+            calls = -1  # The first call is at the new start.
+            state = kernel.sample({"all": move(state["all"])})
             if step >= 0:
                 draws.append(state["all"].detach())
                 lp = -float(kernel._potential_energy_last)

@@ -49,6 +49,7 @@ class DensePosterior:
         )
         self.stretch = radial.log_variance(Y.numel(), self.q)
         self.mixture = None if self.joint or q > 2 - 1e-6 else ScaleMixture(Y.size(1), q)
+        self.built_in = kernel if isinstance(kernel, ARDKernel) else None
         names = ["noise", "variance", *["lengthscale"] * n_axes]
         names = names if isinstance(kernel, ARDKernel) else names[:1]
         self.prior_mean, self.prior_std = self.Y.new_tensor([HYPERPRIORS[n] for n in names]).T
@@ -57,15 +58,24 @@ class DensePosterior:
     def _log_squares(self, X: Tensor) -> Tensor:
         return (X.square().sum() if self.joint else X.square().sum(-1, keepdim=True)).log()
 
+    def push(self, z: Tensor) -> Tensor:
+        return z * radial.push_factor(self._log_squares(z), self.latent_q, self.latent_stretch)
+
+    def pull(self, X: Tensor) -> Tensor:
+        log_r = self._log_squares(X)
+        return X * (((log_r + self.latent_stretch) * self.latent_q / 2 - log_r) / 2).exp()
+
+    def latents(self, state: Tensor) -> Tensor:
+        return self.push(state[: self.sizes[0]].view(-1, self.n_axes))
+
     def point(self, state: Tensor) -> Point:
         z, hyper, free = state.split(self.sizes)
         normal = state[: self.sizes[0] + self.sizes[1]]
         log_prior, logs = normal.dot(normal) * -0.5, self.prior_mean + self.prior_std * hyper
-        z = z.view(-1, self.n_axes)
-        X = z * radial.push_factor(self._log_squares(z), self.latent_q, self.latent_stretch)
-        if isinstance(self.kernel, ARDKernel):
+        X = self.push(z.view(-1, self.n_axes))
+        if self.built_in is not None:
             X = X * (-logs[2:]).exp()
-            matrix = self.kernel.of_scaled(X, X, logs[1])
+            matrix = self.built_in.of_scaled(X, X, logs[1])
         else:
             matrix = gram(self.kernel, X)
         log_noise = logs[0]
@@ -104,14 +114,12 @@ class DensePosterior:
     def start(self, guide: QEPLVMGuide) -> Tensor:
         """A state drawn around an SVI fit, with torch's generator."""
         X = (guide.loc + guide.log_scale.exp() * torch.randn_like(guide.loc)).double().cpu()
-        log_r = self._log_squares(X)
-        z = X * (((log_r + self.latent_stretch) * self.latent_q / 2 - log_r) / 2).exp()
         logs = [guide.model.noise.variance().log()[None]]
-        if isinstance(self.kernel, ARDKernel):
-            logs += [self.kernel.log_variance[None], self.kernel.log_lengthscale]
+        if self.built_in is not None:
+            logs += [self.built_in.log_variance[None], self.built_in.log_lengthscale]
         hyper = ((torch.cat(logs).cpu() - self.prior_mean) / self.prior_std).clamp(-2, 2)
         rest = torch.cat([hyper, hyper.new_zeros(self.sizes[2])])
-        return torch.cat([z.flatten(), rest + 0.3 * torch.randn_like(rest)])
+        return torch.cat([self.pull(X).flatten(), rest + 0.3 * torch.randn_like(rest)])
 
     @torch.no_grad()
     def describe(self, state: Tensor) -> dict[str, Tensor]:
@@ -121,7 +129,7 @@ class DensePosterior:
         inverse = torch.linalg.inv(covariance)
         solved = inverse @ Y
         found = {"X": point.scaled, "noise": point.logs[0].exp(), "fitted": Y - noise * solved}
-        if isinstance(self.kernel, ARDKernel):
+        if self.built_in is not None:
             found |= {
                 "variance": point.logs[1].exp(),
                 "lengthscale": point.logs[2:].exp().sort()[0],

@@ -42,9 +42,7 @@ class Dataset:
         used = "" if self.names is None else f": {listed(self.names, 12)}"
         lines = [f"Using {n_rows:,} rows and {n_columns:,} columns{used}"]
         for reason in dict.fromkeys(self.left_out.values()):
-            names = [
-                n or "the unnamed first column" for n, r in self.left_out.items() if r == reason
-            ]
+            names = [n or "(first column)" for n, r in self.left_out.items() if r == reason]
             lines.append(f"Left out ({reason}): {listed(names, 30)}")
         return lines
 

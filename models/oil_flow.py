@@ -1,0 +1,37 @@
+"""Oil flow with ten axes and default settings: neighbour errors, test score, time and memory."""
+
+import resource
+import time
+
+from common import Results, fit, neighbour_errors, oil, parser
+from scipy.stats import multivariate_normal
+from sklearn.decomposition import PCA
+from sklearn.manifold import Isomap
+
+
+def main() -> None:
+    arguments = parser(__doc__).parse_args()
+    (train, labels), (test, _) = oil(arguments.data), oil(arguments.data, "test")
+    results = Results(arguments.out, "oil_flow")
+    for seed in range(arguments.seeds):
+        start = time.perf_counter()
+        lvm = fit(train, seed)
+        seconds = time.perf_counter() - start
+        results.add(
+            {"method": "QEPLVM", "seed": seed}
+            | {"neighbour errors": neighbour_errors(lvm.embedding_, labels)}
+            | {"test score": lvm.score(test), "active axes": lvm.n_active_dims_, "q": lvm.q_}
+            | {"seconds": seconds, "peak MB": resource.getrusage(0).ru_maxrss / 1024}
+        )
+    pca = PCA(10).fit(train)
+    density = multivariate_normal(pca.mean_, pca.get_covariance())  # Probabilistic PCA.
+    errors = neighbour_errors(pca.transform(train), labels)
+    score = density.logpdf(test).mean()
+    results.add({"method": "the PCA start", "neighbour errors": errors, "test score": score})
+    errors = neighbour_errors(Isomap(n_neighbors=7, n_components=10).fit_transform(train), labels)
+    results.add({"method": "the Isomap start", "neighbour errors": errors})
+    results.summarise("method")
+
+
+if __name__ == "__main__":
+    main()
