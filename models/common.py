@@ -17,6 +17,10 @@ from sklearn.neighbors import NearestNeighbors
 from pyro_qep import QEPLVM
 
 
+# Isomap joins separate clusters itself, and says so at length.
+warnings.filterwarnings("ignore", "The number of connected components|Changing the sparsity")
+
+
 def parser(doc: str | None, seeds: int = 5, data: bool = True) -> argparse.ArgumentParser:
     found = argparse.ArgumentParser(description=doc)
     if data:

@@ -9,7 +9,6 @@ import math
 
 import pyro
 import torch
-from pyro.nn import PyroModule
 from torch import Tensor, nn
 
 __all__ = ["RBF", "Linear", "Matern32", "Matern52"]
@@ -140,8 +139,7 @@ def evaluate(kernel: nn.Module, a: Tensor, b: Tensor | None = None) -> Tensor:
     if isinstance(kernel, ARDKernel):
         return kernel(a, diag=True) if b is None else kernel(a, b)
     rows = a.reshape(-1, a.size(-1)).double()
-    local = any(isinstance(part, PyroModule) for part in kernel.modules())
-    with pyro.settings.context(**({"module_local_params": True} if local else {})):
+    with pyro.get_param_store().scope(), pyro.poutine.block():
         values = kernel(rows, diag=True) if b is None else kernel(rows, b.double())
     return values.reshape(a.shape[:-1] + values.shape[1:]).to(a.dtype)
 

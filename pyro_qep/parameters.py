@@ -3,6 +3,8 @@
 import weakref
 from typing import Any
 
+import pyro
+import torch
 from pyro.poutine.runtime import am_i_wrapped, effectful
 from torch import Tensor, nn
 
@@ -26,3 +28,5 @@ def announce(prefix: str, module: nn.Module) -> None:
             view: Any = parameter.view_as(parameter)
             view.unconstrained = weakref.ref(parameter)
             _param(name, view, name=name)
+            if torch.is_grad_enabled():  # Pyro's optimisers look up a parameter's name here.
+                pyro.get_param_store()._param_to_name[parameter] = name

@@ -5,9 +5,9 @@ import math
 from typing import Any, Self
 
 import torch
-from pyro.distributions import TorchDistribution
+from pyro.distributions import Delta, Independent, TorchDistribution
 from torch import Tensor
-from torch.distributions import constraints
+from torch.distributions import constraints, register_kl
 
 from . import radial
 from .roots import Root
@@ -80,6 +80,10 @@ class QExponentialBase(TorchDistribution):
         new.q = self.q.expand(new._batch_shape)
         return new
 
+    def to_event(self, reinterpreted_batch_ndims: int | None = None) -> Any:
+        wrapped = super().to_event(reinterpreted_batch_ndims)
+        return self if wrapped is self else _Independent(self, wrapped.reinterpreted_batch_ndims)
+
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         return self.transform(self.loc.new_empty(self._extended_shape(sample_shape)).normal_())
 
@@ -116,3 +120,21 @@ class QExponentialBase(TorchDistribution):
     def variance(self) -> Tensor:
         factor = self._covariance_factor().reshape(self.batch_shape + (1,) * self.event_dim)
         return (factor * self.transform.root.diagonal()).expand(self.loc.shape)
+
+
+class _Independent(Independent):
+    """A type of our own, for the rule below to recognise."""
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> "_Independent":
+        count = self.reinterpreted_batch_ndims
+        return _Independent(self.base_dist.expand((*batch_shape, *self.event_shape[:count])), count)
+
+
+@register_kl(Delta, QExponentialBase)
+@register_kl(Delta, _Independent)
+def _point_divergence(point: Delta, law: TorchDistribution) -> Tensor:
+    """An autoguide's site is a point that carries the radial map's Jacobian as its density.
+
+    Pyro's own rule drops that term, and ``TraceMeanField_ELBO`` would fall into the spike.
+    """
+    return point.log_prob(point.v) - law.log_prob(point.v)

@@ -50,7 +50,7 @@ def fit(classifier: "QEPClassifier", X: Any, y: Any) -> None:
     models = fitter.fit_all(known, classifier.max_iter)
     if held.any():
         evidence = scores(models, source[np.flatnonzero(held)], classifier.n_jobs)
-        classifier.temperature_ = temperature(evidence, codes[held], classifier.class_prior_)
+        classifier.temperature_ = temperature(evidence, codes[held], classifier.class_prior_, source.shape[1])
         models = fitter.fit_all(np.where(held, codes, known), classifier.max_iter, models)
     else:
         classifier.temperature_ = math.sqrt(source.shape[1])
@@ -109,8 +109,8 @@ def _surest(evidence: np.ndarray, share: float) -> np.ndarray:
     return np.where(rank <= share, best, _UNKNOWN)
 
 
-def temperature(evidence: np.ndarray, codes: np.ndarray, prior: np.ndarray) -> float:
-    """The temperature, at least 1, with the least log loss.
+def temperature(evidence: np.ndarray, codes: np.ndarray, prior: np.ndarray, n_columns: int) -> float:
+    """The temperature with the least log loss, from 1 up to where all columns count as one.
 
     As in Platt's scaling, one row's worth of the target goes to the runner-up, so that a
     held-out set with no errors does not give certainty.
@@ -123,8 +123,7 @@ def temperature(evidence: np.ndarray, codes: np.ndarray, prior: np.ndarray) -> f
         logs = log_softmax(evidence / math.exp(log_temperature) + np.log(prior), axis=1)
         return -float(((1 - doubt) * logs[rows, codes] + doubt * logs[rows, rivals]).mean())
 
-    highest = math.log(10 + 10 * np.ptp(evidence, axis=1).max())
-    return math.exp(minimize_scalar(loss, bounds=(0, highest), method="bounded").x)
+    return math.exp(minimize_scalar(loss, bounds=(0, math.log(n_columns)), method="bounded").x)
 
 
 def scores(models: list[QEPLVM], source: Any, n_jobs: int | None) -> np.ndarray:

@@ -21,6 +21,7 @@ class Schedule:
     max_iter: int
     tolerance: float
     period: int
+    least_cooling: int
     step: int = 0
     cool_from: int = -1
     stop: int = -1
@@ -49,6 +50,6 @@ class Schedule:
         gain = bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean()
         self.level_reviews = self.level_reviews + 1 if gain < self.tolerance else 0
         if self.level_reviews > self.step // (12 * self.period):
-            cooling = max(math.ceil(_COOLING_SHARE * self.step), self.period)
+            cooling = max(math.ceil(_COOLING_SHARE * self.step), self.least_cooling)
             self.cool_from, self.stop = self.step, min(self.step + cooling, self.max_iter)
             self.converged = True

@@ -20,6 +20,7 @@ from .table import Table
 from .workers import Workers
 
 _RECOVERIES = 3
+_COOLING_ROWS, _MOST_EXTRA_COOLING = 120_000, 300
 _SETTLING_ROWS = 20_000
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
@@ -46,7 +47,10 @@ class Trainer:
         self.pair = nn.ModuleDict({"model": self.model, "guide": guide})
         self.batches = Batches(table, batch_size, self.model.origin, seed, self.workers)
         per_pass = self.batches.per_pass
-        self.schedule = Schedule(max_iter, tolerance, per_pass * math.ceil(24 / per_pass))
+        period = per_pass * math.ceil(24 / per_pass)
+        # The fewer the rows, the noisier a step and the more a slow cooling gains.
+        cooling = max(period, min(_COOLING_ROWS // len(table), _MOST_EXTRA_COOLING))
+        self.schedule = Schedule(max_iter, tolerance, period, cooling)
         shared = {name: p for name, p in self.pair.named_parameters() if p.requires_grad}
         self.row_optimiser = None
         if guide.encoder is None:

@@ -51,11 +51,13 @@ def _check_size(path: Path, most: int) -> None:
 
 def _split(text: str, sep: str, strict: bool) -> Iterator[Line]:
     reader = csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True)
+    last = 0
     for cells in reader:
-        if strict and any(
-            cell.count("\n") > 1 and cell.count(sep) > 2 * len(cells) for cell in cells[-1:]
-        ):
-            raise ValueError(f"a quotation mark is not closed before line {reader.line_num}")
+        if strict and reader.line_num > last + 1:  # A quoted cell ran over several lines.
+            inner = (line for cell in cells for line in cell.split("\n")[1:])
+            if any(line.count(sep) >= max(len(cells) - 1, 1) for line in inner):
+                raise ValueError(f"a quotation mark on line {last + 1} is not closed")
+        last = reader.line_num
         yield reader.line_num, [cell.strip() for cell in cells]
 
 

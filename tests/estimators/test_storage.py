@@ -1,0 +1,101 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import curve, fitted, quick
+from pyro.contrib import gp
+
+from pyro_qep import QEPLVM, QEPClassifier, files
+
+DATA = Path(__file__).parents[1] / "data"
+TABLE = pd.DataFrame(curve(30)[0], columns=list("abcdef"))
+SIDE = {"covariates": pd.DataFrame({"batch": list("xy") * 15}), "prior_mean": curve(30)[2]}
+
+
+@pytest.mark.parametrize(
+    ("options", "side"),
+    [
+        ({}, SIDE),
+        ({"coupling": "joint", "q": 1.5}, {}),
+        ({"encoder": True}, {}),
+        ({"init": curve(30)[0][:, :2]}, {}),
+    ],
+)
+def test_round_trip(tmp_path, options, side):
+    lvm = quick(TABLE, side, max_iter=15, **options)
+    lvm.save(tmp_path / "model.qep")
+    loaded = QEPLVM.load(tmp_path / "model.qep")
+    for name in (
+        name for name in vars(lvm) if name.endswith("_") and name not in ("model_", "guide_")
+    ):
+        np.testing.assert_equal(getattr(loaded, name), getattr(lvm, name))
+    np.testing.assert_equal(loaded.get_params(), lvm.get_params())
+    np.testing.assert_allclose(
+        loaded.score_samples(TABLE, **side), lvm.score_samples(TABLE, **side)
+    )
+    np.testing.assert_allclose(loaded.sample(3, 0), lvm.sample(3, 0))
+
+
+def test_an_own_kernel_is_passed_again(tmp_path):
+    lvm = quick(TABLE, max_iter=15, kernel=gp.kernels.RBF(2))
+    lvm.save(tmp_path / "model.qep")
+    with pytest.raises(ValueError, match="kernel="):
+        QEPLVM.load(tmp_path / "model.qep")
+    loaded = QEPLVM.load(tmp_path / "model.qep", kernel=gp.kernels.RBF(2))
+    np.testing.assert_allclose(loaded.transform(TABLE), lvm.transform(TABLE), atol=1e-8)
+
+
+def test_format_version_one_opens():
+    expected = json.loads((DATA / "v1.json").read_text())
+    lvm, classifier = (
+        QEPLVM.load(DATA / "v1_lvm.qep"),
+        QEPClassifier.load(DATA / "v1_classifier.qep"),
+    )
+    np.testing.assert_allclose(lvm.embedding_, expected["embedding"])
+    np.testing.assert_allclose(lvm.score_samples(TABLE, **SIDE), expected["scores"], atol=0.02)
+    np.testing.assert_allclose(classifier.predict_proba(TABLE), expected["chances"], atol=0.01)
+    assert list(classifier.classes_) == ["high", "low"]
+
+
+def test_bad_files_are_refused(tmp_path):
+    path, good = tmp_path / "model.qep", (DATA / "v1_lvm.qep").read_bytes()
+    for content in (b"", b"text", good[: len(good) // 2], good[:900] + b"xxxx" + good[904:]):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            QEPLVM.load(path)
+    files.write_archive(path, "QEPLVM", {"version": 99}, {})
+    with pytest.raises(ValueError, match="upgrade"):
+        QEPLVM.load(path)
+    with pytest.raises(ValueError, match="holds a QEPClassifier"):
+        QEPLVM.load(DATA / "v1_classifier.qep")
+
+
+def test_loading_runs_no_pickle(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    with (
+        zipfile.ZipFile(tmp_path / "model.qep", "w") as archive,
+        archive.open("header.npy", "w") as entry,
+    ):
+        np.save(entry, np.array([Trap()]))
+    with pytest.raises(ValueError, match="not a pyro_qep file"):
+        QEPLVM.load(tmp_path / "model.qep")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    def full_disk(file, **_):
+        file.write(b"half")
+        raise OSError("no space")
+
+    path = tmp_path / "model.qep"
+    path.write_text("old")
+    monkeypatch.setattr(np, "savez", full_disk)
+    with pytest.raises(OSError, match="no space"):
+        fitted().save(path)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,147 @@
+"""Minibatches, the encoder, failures, checkpoints and devices."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from helpers import curve, quick
+from scipy import stats
+
+from pyro_qep import QEPLVM, QEPLVMGuide, QEPLVMModel
+from pyro_qep.inference import gauge, svi
+from pyro_qep.inference.schedule import Schedule
+from pyro_qep.inference.table import Table
+from pyro_qep.inference.workers import Workers
+from pyro_qep.lvm.decoder import Decoder
+
+TABLE = curve(100)[0]
+
+
+def trainer(batch_size=100, device="cpu", **options):
+    guide = QEPLVMGuide(QEPLVMModel(100, 6, 2, n_inducing=8, **options), torch.tensor(TABLE))
+    guide.model.to(device)
+    table = Table(TABLE, np.zeros(6), np.ones(6), gaps=False)
+    return svi.Trainer(
+        guide.to(device), table, max_iter=99, tolerance=0, batch_size=batch_size, seed=0
+    )
+
+
+def stop_at(monkeypatch, step, error):
+    original = svi.Trainer.step
+
+    def failing(self):
+        if self.schedule.step == step:
+            raise error
+        original(self)
+
+    monkeypatch.setattr(svi.Trainer, "step", failing)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 600},
+        {"batch_size": 600, "coupling": "cell"},
+        {"batch_size": 600, "encoder": True},
+    ],
+    ids=str,
+)
+def test_many_rows_reach_the_true_noise(options):
+    table, _, position = curve(2400)
+    lvm = quick(table, n_components=1, **options)
+    assert abs(stats.spearmanr(lvm.embedding_[:, 0], position).statistic) > 0.995
+    assert lvm.model_.noise.variance().item() ** 0.5 * lvm.scale_[0] == pytest.approx(
+        0.05, rel=0.15
+    )
+    np.testing.assert_allclose(lvm.transform(table[:50]), lvm.embedding_[:50], atol=0.05)
+    assert ("loc" in lvm.guide_.state_dict()) != lvm.encoder
+
+
+def test_a_step_touches_only_its_rows():
+    run = trainer(batch_size=10)
+    before = run.guide.loc.clone()
+    run.step()
+    moved = (run.guide.loc != before).any(1).nonzero().flatten()
+    assert torch.equal(moved, run.batches[0].index)
+
+
+def test_recentring_leaves_the_kernel_matrix_alone():
+    guide = trainer(q=2).guide
+    guide.loc.data = guide.loc.data @ torch.tensor([[2.0, 0.7], [0, 1]]).double() + 3
+    before = guide.model.decoder.cross(guide.loc)
+    gauge.recentre(guide, Workers())
+    torch.testing.assert_close(guide.model.decoder.cross(guide.loc), before)
+    torch.testing.assert_close(guide.loc.mean(0), torch.zeros(2).double())
+
+
+def test_the_schedule_stops_only_on_a_plateau():
+    for slope, stops in ((0, True), (1e-2, False)):
+        schedule = Schedule(1000, 0.05, 24, 24, step=96)
+        schedule.review(slope * np.arange(96))
+        assert schedule.converged == stops
+
+
+def test_a_fit_that_cannot_go_on_says_why_and_keeps_the_last(monkeypatch):
+    lvm = quick(TABLE, max_iter=10)
+    before, cross = lvm.embedding_.copy(), Decoder.cross
+    monkeypatch.setattr(Decoder, "cross", lambda self, X: cross(self, X) * math.nan)
+    with pytest.raises(svi.FitError, match="failed at step"):
+        lvm.fit(TABLE)
+    assert np.array_equal(lvm.embedding_, before)
+
+
+@pytest.mark.parametrize("step", [0, 30, 110])
+@pytest.mark.filterwarnings("ignore::pyro_qep.estimators.training.FitWarning")
+def test_ctrl_c_keeps_the_best_state(monkeypatch, step):
+    stop_at(monkeypatch, step, KeyboardInterrupt)
+    with pytest.warns(match="Interrupted"):
+        lvm = QEPLVM(2, n_inducing=16, tol=0, init="pca", random_state=0, verbose=False).fit(TABLE)
+    assert not lvm.converged_ and step - 48 <= lvm.n_iter_ <= step
+    assert np.isfinite(lvm.score(TABLE))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_size": 30}, {"batch_size": 50, "encoder": True}], ids=str
+)
+def test_resuming_gives_the_same_result(tmp_path, monkeypatch, options):
+    options = options | {"max_iter": 130, "tol": 0}
+    whole = quick(TABLE, **options)
+    options |= {"checkpoint": tmp_path / "state", "checkpoint_every": 20}
+    offer = svi.Trainer.state
+
+    def killed(self):
+        if (tmp_path / "state").exists():
+            raise SystemExit
+        return offer(self)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(svi.Trainer, "state", killed)
+        quick(TABLE, **options)
+    with pytest.raises(ValueError, match="another table"):
+        quick(TABLE + 1, **options)
+    stop_at(monkeypatch, 0, AssertionError("started again"))
+    assert np.array_equal(quick(TABLE, **options).embedding_, whole.embedding_)
+    assert not (tmp_path / "state").exists()
+
+
+@pytest.mark.parametrize(("coupling", "batch_size"), [("row", 100), ("cell", 20), ("joint", 100)])
+def test_a_step_reads_nothing_back_from_the_device(coupling, batch_size):
+    """Tensors on the meta device hold no values, so any read raises."""
+    run = trainer(batch_size, "meta", coupling=coupling, q=1.5)
+    for _ in range(8):
+        run.step()
+    assert run.schedule.step == 8
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(
+    "options", [{}, {"coupling": "cell", "batch_size": 50}, {"encoder": True}], ids=str
+)
+def test_cuda_matches_the_cpu(tmp_path, options):
+    lvm = quick(TABLE, device="cuda", **options)
+    assert lvm.score(TABLE) == pytest.approx(quick(TABLE, **options).score(TABLE), abs=0.5)
+    lvm.save(tmp_path / "model.qep")
+    np.testing.assert_allclose(
+        QEPLVM.load(tmp_path / "model.qep").transform(TABLE), lvm.transform(TABLE), atol=1e-4
+    )

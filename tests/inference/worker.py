@@ -1,0 +1,30 @@
+"""One of two real processes on loopback: ``worker.py FOLDER RANK TASK``."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch.distributed
+from helpers import curve, quick
+
+from pyro_qep.inference.svi import Trainer
+
+TABLE = curve(101)[0]
+OPTIONS = {"dtype": "float64", "max_iter": 110, "tol": 0}
+CASES = [{}, {"batch_size": 40, "coupling": "cell"}, {"batch_size": 60, "encoder": True}]
+
+if __name__ == "__main__":
+    folder, rank, task = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+    torch.distributed.init_process_group(
+        "gloo", (folder / "meet").as_uri(), rank=rank, world_size=2
+    )
+    if task == "die":
+        step = Trainer.step
+        Trainer.step = lambda self: (
+            os._exit(9) if rank and self.schedule.step == 100 else step(self)
+        )
+        quick(TABLE, distributed=True, checkpoint=folder / "state", checkpoint_every=20, **OPTIONS)
+    found = [quick(TABLE, distributed=True, **OPTIONS | case).embedding_ for case in CASES]
+    np.save(folder / f"{rank}.npy", found)
+    torch.distributed.destroy_process_group()

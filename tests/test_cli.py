@@ -1,0 +1,184 @@
+import io
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import curve, rms
+from matplotlib.figure import Figure
+from scipy import stats
+
+from pyro_qep import QEPLVM
+from pyro_qep.cli import main
+
+QUICK = [
+    "--n-components",
+    "2",
+    "--n-inducing",
+    "12",
+    "--max-iter",
+    "120",
+    "--init",
+    "pca",
+    "--quiet",
+]
+TABLE, _, POSITION = curve(60)
+FRAME = pd.DataFrame(TABLE, np.where(POSITION > 0, "=high", "_low $x^$"), list("abcdef"))
+
+
+def run(*arguments):
+    try:
+        return main([str(argument) for argument in arguments])
+    except SystemExit as end:
+        return end.code
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    FRAME.to_csv(folder / "table.csv")
+    assert run("fit", folder / "table.csv", "--out", folder / "run", *QUICK, "--init", "auto") == 0
+    return folder
+
+
+def test_fit_writes_the_results(folder):
+    embedding = pd.read_csv(folder / "run/embedding.csv")
+    assert list(embedding) == ["label", "z1", "z2", "z1_std", "z2_std"]
+    assert set(embedding["label"]) == {"'=high", "_low $x^$"}
+    assert abs(stats.spearmanr(embedding["z1"], POSITION).statistic) > 0.99
+    assert (
+        json.loads((folder / "run/summary.json").read_text())["q"]
+        == QEPLVM.load(folder / "run/model.qep").q_
+    )
+    assert (folder / "run/report.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_transform_matches_columns_by_name(folder, tmp_path, capsys):
+    FRAME[list("fedcba")].assign(extra=1.5).to_csv(tmp_path / "new.csv", sep=";", decimal=",")
+    assert run("transform", folder / "run/model.qep", tmp_path / "new.csv") == 0
+    found = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    np.testing.assert_allclose(
+        found["z1"], pd.read_csv(folder / "run/embedding.csv")["z1"], atol=0.01
+    )
+    FRAME[list("abcd")].to_csv(tmp_path / "new.csv")
+    assert run("transform", folder / "run/model.qep", tmp_path / "new.csv") == 1
+    assert "lacks 'e', 'f'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("with_model", [False, True])
+def test_impute(folder, tmp_path, with_model):
+    hidden = np.arange(360).reshape(60, 6) % 13 == 0
+    FRAME.mask(hidden).to_csv(tmp_path / "holes.csv")
+    model = [folder / "run/model.qep"] * with_model
+    assert (
+        run("impute", *model, tmp_path / "holes.csv", "--out", tmp_path / "full.csv", *QUICK) == 0
+    )
+    full, std = (
+        pd.read_csv(tmp_path / n, index_col=0).to_numpy() for n in ("full.csv", "full_std.csv")
+    )
+    assert rms((full - TABLE)[hidden]) < 0.12 and np.array_equal(std > 0, hidden)
+
+
+def test_covariates_travel_with_the_model(tmp_path, capsys):
+    FRAME.assign(batch=list("uv") * 30).to_csv(tmp_path / "t.csv")
+    assert (
+        run(
+            "fit",
+            tmp_path / "t.csv",
+            "--out",
+            tmp_path,
+            "--covariate",
+            "batch",
+            *QUICK,
+            "--max-iter",
+            5,
+        )
+        == 0
+    )
+    FRAME.assign(batch="w").to_csv(tmp_path / "t.csv")
+    assert run("transform", tmp_path / "model.qep", tmp_path / "t.csv") == 1
+    assert "not seen in fit: 'w'" in capsys.readouterr().err
+
+
+def test_train_and_predict(tmp_path):
+    truth = np.where(POSITION > 0, "high", "low")
+    FRAME.assign(kind=np.where(np.arange(60) < 50, truth, "")).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert (
+        run(
+            "train",
+            tmp_path / "t.csv",
+            "--label",
+            "kind",
+            "--out",
+            tmp_path,
+            *QUICK,
+            "--max-iter",
+            30,
+        )
+        == 0
+    )
+    assert (
+        run("predict", tmp_path / "classifier.qep", tmp_path / "t.csv", "--out", tmp_path / "p.csv")
+        == 0
+    )
+    found = pd.read_csv(tmp_path / "p.csv")
+    assert list(found) == ["kind", "prediction", "p_high", "p_low", "novelty"]
+    assert (found["prediction"] == truth).mean() > 0.9
+
+
+def test_validate(tmp_path, capsys):
+    FRAME[:8].to_csv(tmp_path / "t.csv")
+    assert (
+        run(
+            "validate", tmp_path / "t.csv", "--out", tmp_path, "--num-samples", 8, "--num-chains", 1
+        )
+        == 0
+    )
+    assert "CANNOT be trusted" in capsys.readouterr().out
+    assert {"validation.csv", "validation.png", "nuts.nc"} <= set(os.listdir(tmp_path))
+
+
+def test_demo(tmp_path):
+    assert run("demo", "--out", tmp_path, *QUICK, "--max-iter", 10) == 0
+    assert pd.read_csv(tmp_path / "embedding.csv")["digit"].nunique() == 10
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (None, [], "no such file"),
+        ("a,b\n1,inf\n2,3\n", [], "infinite"),
+        ("a,b\nx,y\n", [], "no numeric"),
+        ("a,b\n1,2\n2,3\n", ["--q", "3"], "--q"),
+        ("a,b\n1,2\n2,3\n", ["--what"], "--what"),
+        ("a,b\n1,2\n2,3\n", ["--encoding", "nope"], "nope"),
+    ],
+)
+def test_errors_are_one_line(tmp_path, capsys, text, options, cause):
+    if text:
+        (tmp_path / "t.csv").write_text(text)
+    assert run("fit", tmp_path / "t.csv", "--out", tmp_path / "run", *options) in (1, 2)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and not (tmp_path / "run").exists()
+
+
+def test_a_failed_run_keeps_the_earlier_one(folder, monkeypatch):
+    def full_disk(*_):
+        raise OSError("no space")
+
+    before = {path: path.read_bytes() for path in (folder / "run").iterdir()}
+    monkeypatch.setattr(Figure, "savefig", full_disk)
+    assert run("fit", folder / "table.csv", "--out", folder / "run", *QUICK, "--max-iter", 3) == 1
+    assert {path: path.read_bytes() for path in (folder / "run").iterdir()} == before
+    assert run("impute", folder / "table.csv", "--out", folder / "table.csv") == 1
+
+
+def test_help_does_not_import_torch():
+    command = [sys.executable, "-X", "importtime", "-m", "pyro_qep", "fit", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--n-components" in done.stdout and "torch" not in done.stderr
