@@ -15,10 +15,7 @@ from sklearn.metrics import (
 from sklearn.neighbors import NearestNeighbors
 
 from pyro_qep import QEPLVM
-
-
-# Isomap joins separate clusters itself, and says so at length.
-warnings.filterwarnings("ignore", "The number of connected components|Changing the sparsity")
+from pyro_qep.inference import starts
 
 
 def parser(doc: str | None, seeds: int = 5, data: bool = True) -> argparse.ArgumentParser:
@@ -58,6 +55,11 @@ def fit(table: np.ndarray, seed: int, side: dict | None = None, **options: objec
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         return QEPLVM(random_state=seed, verbose=False, **options).fit(table, **side or {})
+
+
+def start_alone(name: str, table: np.ndarray, n_axes: int, seed: int = 0) -> np.ndarray:
+    """The coordinates that a fit starts from."""
+    return starts.coordinates(name, table.astype(float), n_axes, seed)
 
 
 def neighbours(points: np.ndarray) -> np.ndarray:

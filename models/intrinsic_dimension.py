@@ -4,10 +4,9 @@ from functools import partial
 
 import matplotlib.pyplot as plt
 import numpy as np
-from common import Results, fit, parser
+from common import Results, fit, parser, start_alone
 from manifolds import roll, smooth
 from scipy.stats import spearmanr
-from sklearn.manifold import Isomap
 
 from pyro_qep import plots
 
@@ -33,7 +32,7 @@ def main() -> None:
             table, truth = make(seed)
             lvm, start = (
                 fit(table, seed),
-                Isomap(n_neighbors=7, n_components=10).fit_transform(table),
+                start_alone("isomap", table, 10),
             )
             run = {"data": name, "seed": seed, "active axes": lvm.n_active_dims_}
             run["Isomap axes for 99% of its variance"] = 1 + int(

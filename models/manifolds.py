@@ -5,7 +5,7 @@ from sklearn.datasets import make_swiss_roll
 
 
 def roll(seed: int, hole: bool = False, n_columns: int = 3) -> tuple[np.ndarray, np.ndarray]:
-    """1,000 points with noise 0.05, turned into ``n_columns``, and their position along the roll."""
+    """1,000 points with noise 0.05, turned into ``n_columns``, and their place along the roll."""
     table, position = make_swiss_roll(1000, noise=0.05, hole=hole, random_state=seed)
     if n_columns > 3:
         turn = np.linalg.qr(np.random.default_rng(seed).normal(size=(n_columns, 3)))[0]

@@ -3,10 +3,9 @@
 import resource
 import time
 
-from common import Results, fit, neighbour_errors, oil, parser
+from common import Results, fit, neighbour_errors, oil, parser, start_alone
 from scipy.stats import multivariate_normal
 from sklearn.decomposition import PCA
-from sklearn.manifold import Isomap
 
 
 def main() -> None:
@@ -28,7 +27,7 @@ def main() -> None:
     errors = neighbour_errors(pca.transform(train), labels)
     score = density.logpdf(test).mean()
     results.add({"method": "the PCA start", "neighbour errors": errors, "test score": score})
-    errors = neighbour_errors(Isomap(n_neighbors=7, n_components=10).fit_transform(train), labels)
+    errors = neighbour_errors(start_alone("isomap", train, 10), labels)
     results.add({"method": "the Isomap start", "neighbour errors": errors})
     results.summarise("method")
 

@@ -4,9 +4,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 import seaborn as sns
 import vae
-from common import Results, classification, fit, neighbour_errors, oil, parser
+from common import Results, classification, fit, neighbour_errors, oil, parser, start_alone
 from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE, Isomap
 
 from pyro_qep import QEPClassifier
 
@@ -21,8 +20,8 @@ def embeddings(table: np.ndarray, seed: int) -> dict[str, np.ndarray]:
         "VAE": vae.embed(table, 2, seed, width=64),
         "GP-LVM": fit(table, seed, n_components=2, q=2).embedding_,
         "QEP-LVM": fit(table, seed, n_components=2).embedding_,
-        "the Isomap start": Isomap(n_neighbors=7).fit_transform(table),
-        "the t-SNE start": TSNE(max_iter=400, random_state=seed).fit_transform(table),
+        "the Isomap start": start_alone("isomap", table, 2),
+        "the t-SNE start": start_alone("tsne", table, 2, seed),
     }
 
 

@@ -77,9 +77,8 @@ def fit(arguments: Namespace) -> None:
         results.check_target(arguments.out / name, arguments.table)
     data = _load(arguments)
     if data.label is not None and arguments.label is None:
-        _note(
-            f"Colouring by {repr(data.label) if data.label else 'the first column'}; --label chooses another column."
-        )
+        column = repr(data.label) if data.label else "the first column"
+        _note(f"Colouring by {column}; --label chooses another column.")
     _fit_and_write(arguments, data)
 
 
@@ -126,7 +125,7 @@ def train(arguments: Namespace) -> None:
         raise ValueError("name the column of classes with --label")
     labels = data.side[data.label]
     unknown = is_missing(labels) | (labels == arguments.unlabeled)
-    classifier = QEPClassifier(**_options(arguments, QEPClassifier) | {"unlabeled": ""})
+    classifier = QEPClassifier(**_options(arguments, QEPClassifier)).set_params(unlabeled="")
     _with_names(classifier.fit(data.values, labels.mask(unknown, "")), data)
     with results.staged(arguments.out) as scratch:
         classifier.save(scratch / "classifier.qep")

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def align(draws: np.ndarray, reference: np.ndarray, shift: bool) -> np.ndarray:
-    """Turn, mirror and maybe shift draws [..., N, Q] onto their mean, and that onto ``reference``."""
+    """Turn, mirror and maybe shift draws [..., N, Q] onto their mean, then onto ``reference``."""
     centre = reference.mean(0) if shift else 0
     draws = draws - draws.mean(-2, keepdims=True) if shift else draws
     goal = reference - centre

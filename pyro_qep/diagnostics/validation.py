@@ -43,8 +43,8 @@ class Validation:
     def verdict(self) -> str:
         if self.problems:
             return (
-                f"The chains CANNOT be trusted: {'; '.join(self.problems)}. So this comparison says "
-                "little about SVI. Try more samples, fewer rows or fewer components."
+                f"The chains CANNOT be trusted: {'; '.join(self.problems)}. So this comparison "
+                "says little about SVI. Try more samples, fewer rows or fewer components."
             )
         ratio = self.table["spread ratio"]
         return (

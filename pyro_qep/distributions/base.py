@@ -58,7 +58,7 @@ class QExponentialBase(TorchDistribution):
         loc, q = parameters["loc"], parameters["q"]
         loc_batch = loc.shape[: max(loc.dim() - len(event_shape), 0)]
         batch_shape = torch.broadcast_shapes(loc_batch, scale_batch, q.shape)
-        vars(self).update(parameters)
+        self.__dict__.update(parameters)
         self.loc, self.q = loc.expand(batch_shape + event_shape), q.expand(batch_shape)
         self.scaling = scaling
         super().__init__(batch_shape, event_shape, validate_args=validate_args)

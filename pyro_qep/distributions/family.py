@@ -124,8 +124,11 @@ class MultivariateQExponential(_SeveralForms):
     @property
     def covariance_matrix(self) -> Tensor:
         root = self.transform.root
-        diagonal = not isinstance(root, VectorRoot)
-        matrix = torch.diag_embed(root.diagonal()) if diagonal else root.tril @ root.tril.mT
+        matrix = (
+            root.tril @ root.tril.mT
+            if isinstance(root, VectorRoot)
+            else root.diagonal().diag_embed()
+        )
         return self._covariance_factor()[..., None, None] * matrix
 
 

@@ -50,7 +50,9 @@ def fit(classifier: "QEPClassifier", X: Any, y: Any) -> None:
     models = fitter.fit_all(known, classifier.max_iter)
     if held.any():
         evidence = scores(models, source[np.flatnonzero(held)], classifier.n_jobs)
-        classifier.temperature_ = temperature(evidence, codes[held], classifier.class_prior_, source.shape[1])
+        classifier.temperature_ = temperature(
+            evidence, codes[held], classifier.class_prior_, source.shape[1]
+        )
         models = fitter.fit_all(np.where(held, codes, known), classifier.max_iter, models)
     else:
         classifier.temperature_ = math.sqrt(source.shape[1])
@@ -109,7 +111,9 @@ def _surest(evidence: np.ndarray, share: float) -> np.ndarray:
     return np.where(rank <= share, best, _UNKNOWN)
 
 
-def temperature(evidence: np.ndarray, codes: np.ndarray, prior: np.ndarray, n_columns: int) -> float:
+def temperature(
+    evidence: np.ndarray, codes: np.ndarray, prior: np.ndarray, n_columns: int
+) -> float:
     """The temperature with the least log loss, from 1 up to where all columns count as one.
 
     As in Platt's scaling, one row's worth of the target goes to the runner-up, so that a

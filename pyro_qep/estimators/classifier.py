@@ -77,8 +77,8 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         """Fit the table X to the labels y. A fit that fails leaves the last one in place."""
         fresh = type(self)(**self.get_params(deep=False))
         classes.fit(fresh, X, y)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fresh))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fresh))
         return self
 
     def _checked(self, X: Any) -> Any:

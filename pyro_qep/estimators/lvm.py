@@ -141,8 +141,8 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         """
         fresh = type(self)(**self.get_params(deep=False))
         training.fit(fresh, X, covariates, prior_mean, prior_std)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fresh))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fresh))
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **side: Any) -> np.ndarray:

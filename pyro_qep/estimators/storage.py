@@ -116,9 +116,8 @@ def unpack(cls: type[Model], packed: Packed, kernel: nn.Module | None, device: A
     }
     _pair(lvm).load_state_dict(state)
     if "training.source" in arrays:
-        lvm._training = replace(
-            outline, **{name: arrays.get(f"training.{name}") for name in _TRAINING}
-        )
+        kept: dict[str, Any] = {name: arrays.get(f"training.{name}") for name in _TRAINING}
+        lvm._training = replace(outline, **kept)
     training.derive(lvm)
     return lvm
 

@@ -69,7 +69,7 @@ def _root_mean_square(values: np.ndarray) -> float:
 def scales(
     spread: np.ndarray, count: np.ndarray, standardize: str, fallback: np.ndarray | None = None
 ) -> np.ndarray:
-    """What to divide each column by. One with no spread of its own gets the table's, or ``fallback``."""
+    """What to divide each column by. One with no spread of its own gets ``fallback``."""
     overall = _root_mean_square(spread[count > 0])
     if standardize == "global":
         return np.full(len(spread), overall)
@@ -82,9 +82,7 @@ def check_columns(estimator: Any, count: np.ndarray, spread: np.ndarray) -> None
         raise ValueError(f"the table has {rows}: every column is constant or empty")
     names = inputs.column_names(estimator)
     if not count.all():
-        _warn(
-            f"These columns are empty, so nothing is learned of them: {inputs.listed(names[count == 0])}."
-        )
+        _warn(f"Nothing is learned of these empty columns: {inputs.listed(names[count == 0])}.")
     shares = (spread / spread.max()) ** 2
     others = np.delete(shares, shares.argmax())
     if estimator.standardize == "global" and others.any() and others.sum() < 0.05:
@@ -238,7 +236,7 @@ def _warn_about_fit(lvm: "QEPLVM", table: Table) -> None:
         )
     if lvm.n_active_dims_ == lvm.n_components < table.n_columns:
         _warn(
-            f"All {lvm.n_components} latent axes are in use, so more may be needed: raise n_components."
+            f"All {lvm.n_components} latent axes are in use: a larger n_components may fit better."
         )
     decoded = lvm.inverse_transform(lvm.embedding_[:: max(len(table) // ANCHORS, 1)])
     explained = (decoded / lvm.scale_).var(0).mean()

@@ -154,7 +154,7 @@ class Embedder:
         return X, variance, value - start
 
     def _missed_curvature(self, X: Tensor, variance: Tensor, matrix: Tensor, rows: Rows) -> Tensor:
-        """What Gauss-Newton leaves out of the diagonal: bending of f, and growth of its variance."""
+        """What Gauss-Newton leaves off the diagonal: bending of f, and growth of its variance."""
         centre = self.squares(X, rows)
         weights = self.model.noise.precisions(centre, rows)
         change = []

@@ -117,9 +117,9 @@ def anchors_of(means: torch.Tensor) -> torch.Tensor:
 def extend(fitted: QEPLVMGuide, trainer: Trainer, table: Table) -> None:
     """Start ``trainer``'s pair from a settled pair with a stored guide, fitted to other rows."""
     guide, model, workers = trainer.guide, trainer.model, trainer.workers
-    for part in ("decoder", "noise", "latent_q"):
-        getattr(model, part).load_state_dict(
-            workers.agree(getattr(fitted.model, part).state_dict())
+    for name in ("decoder", "noise", "latent_q"):
+        getattr(model, name).load_state_dict(
+            workers.agree(getattr(fitted.model, name).state_dict())
         )
     guide.q.load_state_dict(workers.agree(fitted.q.state_dict()))
     embedder = Embedder(guide, workers.agree(anchors_of(fitted.loc)))
@@ -135,5 +135,5 @@ def extend(fitted: QEPLVMGuide, trainer: Trainer, table: Table) -> None:
         return
     own = workers.shard(len(table))
     for part in embedder.blocks(own.stop - own.start):
-        index = slice(own.start + part.start, own.start + part.stop)
-        guide.loc[index], guide.log_scale[index] = embed(index).chunk(2, -1)
+        run = slice(own.start + part.start, own.start + part.stop)
+        guide.loc[run], guide.log_scale[run] = embed(run).chunk(2, -1)

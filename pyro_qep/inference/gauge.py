@@ -47,8 +47,8 @@ def recentre(guide: QEPLVMGuide, workers: Workers) -> None:
     stretch = ((((second @ turn) * turn).sum(0) + spread) / model.n_rows).sqrt()
     for points in (guide.loc, model.decoder.inducing):
         points.copy_((points - centre) @ (turn / stretch))
-    guide.log_scale -= stretch.log()
-    kernel.log_lengthscale -= stretch.log()
+    guide.log_scale.sub_(stretch.log())
+    kernel.log_lengthscale.sub_(stretch.log())
 
 
 def _towards_principal_axes(scatter: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ def reorder(guide: QEPLVMGuide, order: Tensor) -> None:
     """Permute the axes of a pair for which ``is_free`` holds."""
     decoder, n_axes = guide.model.decoder, len(order)
     assert isinstance(decoder.kernel, ARDKernel)
-    parts = [decoder.inducing, decoder.kernel.log_lengthscale]
+    parts: list[Tensor] = [decoder.inducing, decoder.kernel.log_lengthscale]
     if guide.encoder is None:
         parts += [guide.loc, guide.log_scale]
     else:

@@ -13,7 +13,7 @@ _MEMORY = 0.95  # of the squared gradients
 class SharedAdam:
     """Ascent on many small parameters at once, through one flat vector."""
 
-    def __init__(self, parameters: dict[str, Tensor]) -> None:
+    def __init__(self, parameters: dict[str, torch.nn.Parameter]) -> None:
         self.parameters = list(parameters.values())
         self.sizes = [p.numel() for p in self.parameters]
         rates = [torch.full_like(p, _rate(name)).flatten() for name, p in parameters.items()]

@@ -49,7 +49,7 @@ def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[
     for name in automatic if init == "auto" else [init]:
         points = starts.coordinates(name, reduced, n_axes, seed)
         yield name, points
-        for size in starts.gaps_in_spread(points) if name == "isomap" else ():
+        if name == "isomap" and (size := starts.enough_axes(points, reduced)):
             yield f"isomap-{size}", points[:, :size]
 
 

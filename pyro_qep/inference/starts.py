@@ -1,21 +1,24 @@
 """Where X may start. Each start is tried briefly, and the bound chooses."""
 
-import warnings
-
 import numpy as np
-from scipy.sparse import SparseEfficiencyWarning
-from sklearn.decomposition import PCA
-from sklearn.manifold import TSNE, Isomap
-from sklearn.metrics.pairwise import nan_euclidean_distances, pairwise_distances_argmin
-from sklearn.neighbors import NearestNeighbors
+from scipy import sparse
+from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+from sklearn.decomposition import PCA, KernelPCA
+from sklearn.manifold import TSNE, trustworthiness
+from sklearn.metrics.pairwise import (
+    nan_euclidean_distances,
+    pairwise_distances,
+    pairwise_distances_argmin,
+)
+from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 from ..lvm.rows import Rows
 
 STARTS = ("pca", "isomap", "tsne")
-_NEIGHBOURS = 7
+_NEIGHBOURS = 10
 _FEWEST_FOR_NEIGHBOURS = 30
 _REDUCED_COLUMNS = 50
-_GAP = 1.8
+_DROP, _FAITHFUL = 1.4, 0.993
 _STRAY = 5  # times the usual distance between neighbours
 
 
@@ -84,25 +87,35 @@ def coordinates(name: str, reduced: np.ndarray, n_components: int, seed: int) ->
         tsne = TSNE(size, perplexity=min(30, (n_rows - 1) / 3), max_iter=400, random_state=seed)
         tsne.set_params(init="pca" if reduced.shape[1] > 1 else "random")
         return PCA(size).fit_transform(tsne.fit_transform(reduced))
-    with warnings.catch_warnings():  # Isomap joins separate clusters itself, and says so.
-        warnings.filterwarnings("ignore", "The number of connected components")
-        warnings.filterwarnings("ignore", category=SparseEfficiencyWarning)
-        # The dense solver is the one that does not draw from NumPy's global generator.
-        isomap = Isomap(
-            n_neighbors=min(_NEIGHBOURS, n_rows - 1), n_components=size, eigen_solver="dense"
-        )
-        return isomap.fit_transform(reduced)
+    # The dense solver is the one that does not draw from NumPy's global generator.
+    scaling = KernelPCA(size, kernel="precomputed", eigen_solver="dense")
+    return scaling.fit_transform(-0.5 * _geodesics(reduced) ** 2)
 
 
-def gaps_in_spread(points: np.ndarray) -> list[int]:
-    """Up to two numbers of leading axes after which the spread drops sharply.
+def _geodesics(points: np.ndarray) -> np.ndarray:
+    """Isomap's distances, along mutual neighbours and a spanning tree.
+
+    One-sided neighbours would let a lone point at the rim of a fold cut across it.
+    """
+    lengths = pairwise_distances(points)
+    lengths = np.maximum(lengths, 1e-6 * lengths.max())  # To the graph routines, 0 is no edge.
+    near = kneighbors_graph(points, min(_NEIGHBOURS, len(points) - 1))
+    tree = minimum_spanning_tree(sparse.csr_array(lengths))
+    return shortest_path(near.multiply(near.T).multiply(lengths).maximum(tree), "D", directed=False)
+
+
+def enough_axes(points: np.ndarray, reduced: np.ndarray) -> int | None:
+    """The fewest leading axes that keep the rows' neighbours, if the spread drops after them.
 
     A curved manifold spills into further axes, and a fit is slow to switch those off again.
     """
     spread = points.std(0)
     spread = spread[spread > 1e-5 * spread.max()]
-    drops = spread[:-1] / spread[1:]
-    return sorted(int(axis) + 1 for axis in np.argsort(-drops)[:2] if drops[axis] > _GAP)
+    sizes = np.flatnonzero(spread[:-1] > _DROP * spread[1:]) + 1
+    for size in sizes if len(points) >= _FEWEST_FOR_NEIGHBOURS else ():
+        if trustworthiness(reduced, points[:, :size], n_neighbors=_NEIGHBOURS) > _FAITHFUL:
+            return int(size)
+    return None
 
 
 def noise_between_neighbours(rows: Rows) -> float:
@@ -110,8 +123,8 @@ def noise_between_neighbours(rows: Rows) -> float:
 
     A clean table then starts sharp, and keeps fine structure that a blurred start would lose.
     """
-    values = rows.values if rows.observed is None else rows.values / rows.observed
-    values = values[:: max(len(values) // 1000, 1)].double().cpu().numpy()
+    holed = rows.values if rows.observed is None else rows.values / rows.observed
+    values = holed[:: max(len(holed) // 1000, 1)].double().cpu().numpy()
     squares = nan_euclidean_distances(values[::5], values, squared=True)
     np.fill_diagonal(squares[:, ::5], np.inf)
     nearest = np.where(np.isnan(squares), np.inf, squares).min(1)

@@ -123,7 +123,7 @@ class DensePosterior:
 
     @torch.no_grad()
     def describe(self, state: Tensor) -> dict[str, Tensor]:
-        """What one state says of the table. ``"Y"`` is a replicate, drawn with torch's generator."""
+        """What one state says of the table. ``"Y"`` is a replicate, from torch's generator."""
         point, Y = self.point(state), self.Y
         covariance, noise = self.covariance(point), point.noise.expand(len(Y))[:, None]
         inverse = torch.linalg.inv(covariance)

@@ -13,7 +13,7 @@ def fit_report(
     lvm: QEPLVM, labels: Any, by_row: np.ndarray, by_cell: np.ndarray, row_names: Any
 ) -> Figure:
     figure = Figure(figsize=(14, 9.5), dpi=100, layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(1.7, 1))
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.7, 1))[:, 0]
     panels = top.subplots(1, 2 if lvm.n_active_dims_ > 2 else 1, squeeze=False)[0]
     for ax, axes in zip(panels, ((0, 1), (0, 2)), strict=False):
         space.latent(lvm, labels, axes=axes, ax=ax)

@@ -26,7 +26,8 @@ def decoded_grid(
     if height * width != lvm.n_features_in_:
         raise ValueError(f"{lvm.n_features_in_} columns do not make an image of {image_shape}")
     first, second = (
-        np.linspace(*np.quantile(lvm.embedding_[:, a], [0.03, 0.97]), size) for a in axes
+        np.linspace(low, high, size)
+        for low, high in np.quantile(lvm.embedding_[:, axes], [0.03, 0.97], 0).T
     )
     images = lvm.inverse_transform(plane(lvm, axes, first, second)[::-1].reshape(size**2, -1))
     sheet = images.reshape(size, size, height, width).swapaxes(1, 2).reshape(size * height, -1)

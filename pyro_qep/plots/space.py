@@ -97,7 +97,12 @@ def _tints(ax: Axes, labels: Any, points: np.ndarray) -> np.ndarray:
     if len(palette) > 10:  # Too many to tell apart by colour.
         halo = [withStroke(linewidth=2, foreground="white")]
         for name, centre in pd.DataFrame(points).groupby(names).median().iterrows():
-            literal(ax.text(*centre, "", size=7, ha="center", va="center", path_effects=halo), name)
+            literal(
+                ax.text(
+                    centre[0], centre[1], "", size=7, ha="center", va="center", path_effects=halo
+                ),
+                name,
+            )
     return np.array([palette[name] for name in names])
 
 

@@ -97,7 +97,7 @@ def _header_position(lines: list[Line], header_row: int | None) -> int:
     for position, (number, cells) in enumerate(lines[:_SEARCHED_LINES]):
         filled = [str(cell) for cell in cells if cell != ""]
         lacks_row_names = len(cells) == usual - 1 == len(filled) and (
-            usual > 3 or position + 1 < len(spans) and _has_numbers(lines[position + 1][1])
+            usual > 3 or (position + 1 < len(spans) and _has_numbers(lines[position + 1][1]))
         )
         if not lacks_row_names and (spans[position] < usual or filled[0].startswith("# ")):
             continue  # A title or a note.

@@ -65,7 +65,9 @@ def test_normalisation_entropy_and_variance_by_quadrature(form, q, scaling):
     law, scale = make(form, q, scaling)
     logs, log_p, density = radial_density(law, scale)
     assert integrate.trapezoid(density, logs) == pytest.approx(1, abs=2e-4)
-    assert integrate.trapezoid(-density * log_p, logs) == pytest.approx(law.entropy().item(), abs=3e-3)
+    assert integrate.trapezoid(-density * log_p, logs) == pytest.approx(
+        law.entropy().item(), abs=3e-3
+    )
     factor = integrate.trapezoid(density * (2 * logs).exp(), logs) / len(scale)
     torch.testing.assert_close(law.variance.flatten(), factor * scale.diag(), rtol=1e-4, atol=0)
     assert scaling != "unit" or factor == pytest.approx(1, rel=1e-4)

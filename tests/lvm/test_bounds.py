@@ -129,7 +129,9 @@ def test_gradients_of_the_bound(coupling, n_columns):
         return poutine.trace(poutine.condition(model, {"X": X})).get_trace(Y).log_prob_sum()
 
     X = torch.randn(6, 2).double().requires_grad_()
-    assert torch.autograd.gradcheck(bound, (X, *model.parameters()), fast_mode=True, check_undefined_grad=False)
+    assert torch.autograd.gradcheck(
+        bound, (X, *model.parameters()), fast_mode=True, check_undefined_grad=False
+    )
 
 
 @pytest.mark.parametrize("q", [2, 0.8])

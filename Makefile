@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV ?= .venv
+DATA ?= data
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint tutorials test-arviz1 bench
+
+demo: $(VENV)/ready
+	$(BIN)/pyro-qep demo --out demo
+
+test: $(VENV)/ready
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+lint: $(VENV)/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Runs the notebooks and fails on an error. With SAVE=--inplace it also stores their outputs.
+tutorials: $(VENV)/ready
+	ls tutorials/*.ipynb | PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 \
+		xargs -P 2 -n 1 jupyter execute --timeout 900 $(SAVE)
+
+# The same tests under ArviZ 1.x, which needs Python 3.12 or later.
+test-arviz1:
+	$(MAKE) test VENV=.venv-arviz1 PYTHON=$(or $(PYTHON312),python3.12)
+
+bench: $(VENV)/ready .venv-peers/ready .venv-gpy/ready
+	PYTHONPATH=models $(BIN)/python benchmarks/peers.py $(DATA)
+
+# torch goes first and alone, so that a CPU build that pip has at hand is the one it takes.
+$(VENV)/ready: requirements.txt pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q $$(grep '^torch==' requirements.txt)
+	$(BIN)/pip install -q -r requirements.txt -e .
+	touch $@
+
+.venv-peers/ready: benchmarks/requirements-torch.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q $$(grep '^torch==' $<)
+	$(@D)/bin/pip install -q -r $<
+	touch $@
+
+.venv-gpy/ready: benchmarks/requirements-gpy.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -r $<
+	touch $@
