@@ -58,8 +58,8 @@ def fit(table: np.ndarray, seed: int, side: dict | None = None, **options: objec
 
 
 def start_alone(name: str, table: np.ndarray, n_axes: int, seed: int = 0) -> np.ndarray:
-    """The coordinates that a fit starts from."""
-    return starts.coordinates(name, table.astype(float), n_axes, seed)
+    """The coordinates that a fit starts from; of Isomap's two forms, the one with fewer axes."""
+    return [*starts.candidates(name, table.astype(float), n_axes, seed).values()][-1]
 
 
 def neighbours(points: np.ndarray) -> np.ndarray:

@@ -35,13 +35,11 @@ def main() -> None:
                 start_alone("isomap", table, 10),
             )
             run = {"data": name, "seed": seed, "active axes": lvm.n_active_dims_}
-            run["Isomap axes for 99% of its variance"] = 1 + int(
-                np.searchsorted(start.var(0).cumsum(), 0.99 * start.var(0).sum())
-            )
+            run["axes of the start"] = start.shape[1]
             found = lvm.n_active_dims_ == size
             if name in ROLLS:
                 run["correlation"] = along(lvm.embedding_, truth)
-                run["Isomap correlation"] = along(start, truth)
+                run["correlation of the start"] = along(start, truth)
                 found = found and run["correlation"] > 0.99
             results.add(run | {"found": found})
             if name == "roll with a hole" and seed == 0:

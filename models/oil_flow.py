@@ -20,7 +20,11 @@ def main() -> None:
             {"method": "QEPLVM", "seed": seed}
             | {"neighbour errors": neighbour_errors(lvm.embedding_, labels)}
             | {"test score": lvm.score(test), "active axes": lvm.n_active_dims_, "q": lvm.q_}
-            | {"seconds": seconds, "peak MB": resource.getrusage(0).ru_maxrss / 1024}
+            | {
+                "steps": lvm.n_iter_,
+                "seconds": seconds,
+                "peak MB": resource.getrusage(0).ru_maxrss / 1024,
+            }
         )
     pca = PCA(10).fit(train)
     density = multivariate_normal(pca.mean_, pca.get_covariance())  # Probabilistic PCA.

@@ -169,7 +169,7 @@ def train(
         init=init,
         encoder=lvm.encoder,
         max_iter=lvm.max_iter,
-        tolerance=lvm.tol * (table.n_columns + 10),
+        tolerance=lvm.tol * max(table.n_columns + 10, 100),
         batch_size=options.batch_size_of(lvm, len(table)),
         seed=seed,
         verbose=lvm.verbose,

@@ -47,10 +47,7 @@ def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[
     automatic = starts.automatic(len(rows), n_axes, isinstance(model.decoder.kernel, Linear))
     reduced = starts.prepare(rows, n_axes, model.coupling == "cell", seed)
     for name in automatic if init == "auto" else [init]:
-        points = starts.coordinates(name, reduced, n_axes, seed)
-        yield name, points
-        if name == "isomap" and (size := starts.enough_axes(points, reduced)):
-            yield f"isomap-{size}", points[:, :size]
+        yield from starts.candidates(name, reduced, n_axes, seed).items()
 
 
 def race(
@@ -88,7 +85,7 @@ def _still_in(runners: list[Runner]) -> list[Runner]:
     Starts with other numbers of axes climb at other speeds, so they stay while they have hope.
     """
     leader = max(runners, key=Runner.bound)
-    close = 3 * leader.trainer.schedule.tolerance
+    close = 1.5 * leader.trainer.schedule.tolerance
     level = [runner for runner in runners if leader.bound() - runner.bound() <= close]
     kept = [max(level, key=Runner.prospect)]
     behind = [runner for runner in runners if leader.bound() - runner.bound() > close]

@@ -18,6 +18,7 @@ STARTS = ("pca", "isomap", "tsne")
 _NEIGHBOURS = 10
 _FEWEST_FOR_NEIGHBOURS = 30
 _REDUCED_COLUMNS = 50
+_FEW_AXES = 3
 _DROP, _FAITHFUL = 1.4, 0.993
 _STRAY = 5  # times the usual distance between neighbours
 
@@ -26,7 +27,7 @@ def automatic(n_rows: int, n_components: int, linear: bool) -> list[str]:
     if linear or n_rows < _FEWEST_FOR_NEIGHBOURS:
         return ["pca"]
     # With few axes, clusters that PCA and Isomap overlay cannot slide past each other later.
-    return list(STARTS) if n_components <= 3 else ["pca", "isomap"]
+    return list(STARTS) if n_components <= _FEW_AXES else ["pca", "isomap"]
 
 
 def prepare(rows: Rows, n_components: int, clip: bool, seed: int) -> np.ndarray:
@@ -77,41 +78,57 @@ def _mend(values: np.ndarray, seen: np.ndarray, rank: int, clip: bool, seed: int
     return mended
 
 
-def coordinates(name: str, reduced: np.ndarray, n_components: int, seed: int) -> np.ndarray:
-    """[n, up to Q] coordinates from the output of ``prepare``, widest axis first."""
+def candidates(
+    name: str, reduced: np.ndarray, n_components: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Named [n, up to Q] coordinates from the output of ``prepare``, widest axis first."""
     n_rows, size = len(reduced), min(n_components, reduced.shape[1])
     if name == "pca" or n_rows < 4 or not np.ptp(reduced, axis=0).any():
-        return reduced[:, :size]
+        return {name: reduced[:, :size]}
     if name == "tsne":
         size = min(size, 3)
         tsne = TSNE(size, perplexity=min(30, (n_rows - 1) / 3), max_iter=400, random_state=seed)
         tsne.set_params(init="pca" if reduced.shape[1] > 1 else "random")
-        return PCA(size).fit_transform(tsne.fit_transform(reduced))
-    # The dense solver is the one that does not draw from NumPy's global generator.
-    scaling = KernelPCA(size, kernel="precomputed", eigen_solver="dense")
-    return scaling.fit_transform(-0.5 * _geodesics(reduced) ** 2)
+        return {name: PCA(size).fit_transform(tsne.fit_transform(reduced))}
+    lengths = pairwise_distances(reduced)
+    along = _geodesics(reduced, lengths)
+    unrolled = _scaled(along**2, size, seed)
+    # Straight distances give back the fine detail that a few axes of geodesic ones lose.
+    found = {
+        name: _scaled(along**2 / np.mean(along**2) + lengths**2 / np.mean(lengths**2), size, seed)
+    }
+    if enough := _enough_axes(unrolled, reduced):
+        found[f"{name}-{enough}"] = unrolled[:, :enough]
+    return found
 
 
-def _geodesics(points: np.ndarray) -> np.ndarray:
+def _scaled(squares: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Classical multidimensional scaling of squared distances."""
+    solver = "arpack" if len(squares) > 20 * size + 200 else "dense"
+    scaling = KernelPCA(size, kernel="precomputed", eigen_solver=solver, random_state=seed)
+    return scaling.fit_transform(-0.5 * squares)
+
+
+def _geodesics(points: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """Isomap's distances, along mutual neighbours and a spanning tree.
 
     One-sided neighbours would let a lone point at the rim of a fold cut across it.
     """
-    lengths = pairwise_distances(points)
     lengths = np.maximum(lengths, 1e-6 * lengths.max())  # To the graph routines, 0 is no edge.
     near = kneighbors_graph(points, min(_NEIGHBOURS, len(points) - 1))
     tree = minimum_spanning_tree(sparse.csr_array(lengths))
     return shortest_path(near.multiply(near.T).multiply(lengths).maximum(tree), "D", directed=False)
 
 
-def enough_axes(points: np.ndarray, reduced: np.ndarray) -> int | None:
-    """The fewest leading axes that keep the rows' neighbours, if the spread drops after them.
+def _enough_axes(points: np.ndarray, reduced: np.ndarray) -> int | None:
+    """The fewest leading axes that keep the rows' neighbours, if they are few or the rest small.
 
     A curved manifold spills into further axes, and a fit is slow to switch those off again.
     """
     spread = points.std(0)
     spread = spread[spread > 1e-5 * spread.max()]
-    sizes = np.flatnonzero(spread[:-1] > _DROP * spread[1:]) + 1
+    sizes = [*np.flatnonzero(spread[:-1] > _DROP * spread[1:]) + 1, len(spread)]
+    sizes = sizes if len(spread) <= _FEW_AXES else sizes[:-1]
     for size in sizes if len(points) >= _FEWEST_FOR_NEIGHBOURS else ():
         if trustworthiness(reduced, points[:, :size], n_neighbors=_NEIGHBOURS) > _FAITHFUL:
             return int(size)
