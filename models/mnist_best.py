@@ -1,10 +1,8 @@
 """MNIST at any size, beside k-NN and an RBF support vector machine.
 
-Each method's setting is chosen on the last 5,000 training images. It is then trained again on
-all 60,000, and tested once.
+Each method trains on the first 55,000 images. Its setting is chosen on the other 5,000, and that
+one is tested.
 """
-
-import time
 
 from common import Results, mnist, parser
 from sklearn.decomposition import PCA
@@ -20,9 +18,9 @@ VALIDATION = 5000
 
 def candidates(jobs: int) -> dict[str, dict]:
     return {
-        "k-NN": {f"k={k}": KNeighborsClassifier(k, weights="distance") for k in (1, 4, 8)},
+        "k-NN": {f"k={k}": KNeighborsClassifier(k, weights="distance") for k in (1, 4)},
         "RBF SVM on 50 principal components": {
-            f"C={c}": make_pipeline(PCA(50, random_state=0), SVC(C=c)) for c in (3, 10, 30)
+            f"C={c}": make_pipeline(PCA(50, random_state=0), SVC(C=c)) for c in (3, 10)
         },
         "QEPClassifier": {
             f"Q={axes}, M={inducing}, {kernel}": QEPClassifier(
@@ -34,29 +32,20 @@ def candidates(jobs: int) -> dict[str, dict]:
 
 
 def main() -> None:
-    options = parser(__doc__, seeds=1)
+    options = parser(__doc__)
     options.add_argument("--jobs", type=int, default=1)
     arguments = options.parse_args()
     (X, y), test = mnist(arguments.data), mnist(arguments.data, "test")
-    choosing = Results(arguments.out, "mnist_validation")
-    final = Results(arguments.out, "mnist_best")
+    results = Results(arguments.out, "mnist_best")
     for method, settings in candidates(arguments.jobs).items():
         accuracy = {}
         for name, model in settings.items():
             model.fit(X[:-VALIDATION], y[:-VALIDATION])
             accuracy[name] = model.score(X[-VALIDATION:], y[-VALIDATION:])
-            choosing.add({"method": method, "setting": name, "accuracy": accuracy[name]})
+            results.add({"method": method, "setting": name, "validation": accuracy[name]})
         best = max(accuracy, key=accuracy.get)
-        model = settings[best]
-        for seed in range(arguments.seeds if isinstance(model, QEPClassifier) else 1):
-            if seed:
-                model.set_params(random_state=seed)
-            start = time.perf_counter()
-            run = {"method": method, "setting": best, "seed": seed}
-            run["accuracy"] = model.fit(X, y).score(*test)
-            final.add(run | {"seconds": time.perf_counter() - start})
-    choosing.summarise("method", "setting")
-    final.summarise("method", "setting")
+        results.add({"method": method, "setting": best, "test": settings[best].score(*test)})
+    results.summarise("method", "setting")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from joblib import Parallel, cpu_count, delayed
 from torch import nn
 
 from ..estimators import QEPLVM, inputs, options
-from ..estimators.training import FitWarning
+from ..estimators.advice import FitWarning
 from ..inference.jumps import jump
 from ..inference.nuts import run_chain
 from ..kernels import ARDKernel, Linear

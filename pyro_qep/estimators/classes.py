@@ -16,7 +16,7 @@ from sklearn.utils.validation import column_or_1d
 from tqdm.auto import tqdm
 
 from ..inference.table import Table, column_moments, read
-from . import inputs, options, training
+from . import advice, inputs, options, training
 from .lvm import QEPLVM
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def fit(classifier: "QEPClassifier", X: Any, y: Any) -> None:
     else:
         classifier.temperature_ = math.sqrt(source.shape[1])
         message = "No class has 3 rows, so the probabilities could not be calibrated."
-        warnings.warn(message, training.FitWarning, stacklevel=3)
+        warnings.warn(message, advice.FitWarning, stacklevel=3)
 
     classifier.estimators_, classifier._fitted_with = models, classifier.get_params(deep=False)
     classifier.n_iter_ = np.array([model.n_iter_ for model in models])
@@ -150,7 +150,7 @@ class _Fitter:
         cls, classifier: "QEPClassifier", source: Any, codes: np.ndarray, seed: int
     ) -> "_Fitter":
         count, center, spread = column_moments(source)
-        training.check_columns(classifier, count, spread)
+        advice.check_columns(classifier, count, spread)
         scale = training.scales(spread, count, classifier.standardize)
         parts = [column_moments(source[np.flatnonzero(codes == c)]) for c in range(codes.max() + 1)]
         squares = sum(n * (std / scale) ** 2 for n, _, std in parts)

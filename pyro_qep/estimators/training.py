@@ -2,14 +2,12 @@
 
 import copy
 import hashlib
-import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array
 
 from ..inference import gauge
@@ -20,7 +18,7 @@ from ..inference.workers import Workers
 from ..kernels import lengthscales
 from ..lvm import QEPLVMGuide, QEPLVMModel
 from ..lvm.model import refuse_if_joint
-from . import inputs, options
+from . import advice, inputs, options
 
 if TYPE_CHECKING:
     from .lvm import QEPLVM
@@ -28,10 +26,6 @@ if TYPE_CHECKING:
 #: An axis is active above this relevance: the rows then differ by more than they are uncertain.
 ACTIVE_NATS = 0.35
 KEPT_CELLS = 250_000
-
-
-class FitWarning(UserWarning):
-    """Something about the table or the result that the user should know."""
 
 
 def fit(lvm: "QEPLVM", X: Any, covariates: Any, prior_mean: Any, prior_std: Any) -> None:
@@ -42,7 +36,7 @@ def fit(lvm: "QEPLVM", X: Any, covariates: Any, prior_mean: Any, prior_std: Any)
     source, gaps = inputs.check_table(lvm, X, reset=True)
     n_rows = source.shape[0]
     count, center, spread = column_moments(source)
-    check_columns(lvm, count, spread)
+    advice.check_columns(lvm, count, spread)
     lvm._covariates = inputs.Covariates.learn(covariates, n_rows)
     table = Table(
         source,
@@ -53,13 +47,10 @@ def fit(lvm: "QEPLVM", X: Any, covariates: Any, prior_mean: Any, prior_std: Any)
         inputs.check_prior(prior_std, "prior_std", n_rows, lvm.n_components),
         gaps,
     )
-    if train(lvm, table):
-        _warn(
-            f"Interrupted: kept the best state so far, from step {lvm.n_iter_}.", ConvergenceWarning
-        )
+    interrupted = train(lvm, table)
     if lvm._training is not None and isinstance(X, pd.DataFrame):
         lvm._row_names = inputs.plain_names(X.index)
-    _warn_about_fit(lvm, table)
+    advice.review(lvm, interrupted)
 
 
 def _root_mean_square(values: np.ndarray) -> float:
@@ -74,27 +65,6 @@ def scales(
     if standardize == "global":
         return np.full(len(spread), overall)
     return np.where(spread > 0, spread, overall if fallback is None else fallback)
-
-
-def check_columns(estimator: Any, count: np.ndarray, spread: np.ndarray) -> None:
-    if not spread.any():
-        rows = "1 sample" if count.max() == 1 else "no variation"
-        raise ValueError(f"the table has {rows}: every column is constant or empty")
-    names = inputs.column_names(estimator)
-    if not count.all():
-        _warn(f"Nothing is learned of these empty columns: {inputs.listed(names[count == 0])}.")
-    shares = (spread / spread.max()) ** 2
-    others = np.delete(shares, shares.argmax())
-    if estimator.standardize == "global" and others.any() and others.sum() < 0.05:
-        _warn(
-            f"Column {inputs.listed([names[shares.argmax()]])} holds {1 / shares.sum():.1%} of the "
-            "variance and swamps the rest. If the columns have different units, use "
-            "standardize='column' (--standardize column)."
-        )
-
-
-def _warn(message: str, category: type[Warning] = FitWarning) -> None:
-    warnings.warn(message, category, stacklevel=5)
 
 
 def build(lvm: "QEPLVM", table: Table, encoder: bool, n_inducing: int, floor: float) -> QEPLVMGuide:
@@ -227,21 +197,3 @@ def derive(lvm: "QEPLVM") -> None:
         len(lvm.elbo_history_),
     )
     lvm.q_, lvm.latent_q_ = model.noise.q().item(), model.latent_q().item()
-
-
-def _warn_about_fit(lvm: "QEPLVM", table: Table) -> None:
-    if not lvm.converged_ and lvm.n_iter_ >= lvm.max_iter:
-        _warn(
-            f"The bound was still rising after max_iter={lvm.max_iter} steps.", ConvergenceWarning
-        )
-    if lvm.n_active_dims_ == lvm.n_components < table.n_columns:
-        _warn(
-            f"All {lvm.n_components} latent axes are in use: a larger n_components may fit better."
-        )
-    decoded = lvm.inverse_transform(lvm.embedding_[:: max(len(table) // ANCHORS, 1)])
-    explained = (decoded / lvm.scale_).var(0).mean()
-    if explained < 0.1 or lvm.n_active_dims_ == 0:
-        _warn(
-            f"The noise explains nearly everything: the latent space holds {explained:.0%} of "
-            f"the variance, in {lvm.n_active_dims_} active axes."
-        )

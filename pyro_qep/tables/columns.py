@@ -73,6 +73,8 @@ def _guess_role(column: Column) -> str | None:
         return "label"
     if not column.is_numeric():
         return "text"
+    if (np.nan_to_num(column.values, posinf=0, neginf=0) % 1).any():
+        return None
     whole = _text(column.cells)
     if not whole.str.fullmatch(r"\d{1,18}").all():
         return None

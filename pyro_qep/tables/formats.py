@@ -85,6 +85,8 @@ def _text(path: Path, layout: Layout) -> Sheet:
     if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's line, kept blank so that lines count.
         sep, text = sep or hint[1], text[hint.end() - 1 :]
     sep = sep or _separator(text)
+    if layout.decimal is None and sep != ";" and ('"' if sep == "," else ",") not in text:
+        layout = replace(layout, decimal=".")  # No cell can hold a comma.
     return from_lines(list(_split(text, sep, strict=True)), replace(layout, sep=sep))
 
 
@@ -117,10 +119,8 @@ def _annotations(frame: pd.DataFrame) -> pd.DataFrame:
     names = [clean_name(name) for name in frame.columns]
     if not isinstance(frame.index, pd.RangeIndex):
         index = [str(name) for name in frame.index.to_flat_index()]
-        frame, names = (
-            pd.concat([pd.Series(index), frame.reset_index(drop=True)], axis=1),
-            ["", *names],
-        )
+        frame, names = frame.reset_index(drop=True), ["", *names]
+        frame.insert(0, "", index, allow_duplicates=True)
     return named(frame, names).set_axis(range(1, len(frame) + 1))
 
 

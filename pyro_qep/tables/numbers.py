@@ -20,30 +20,43 @@ def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAIN = re.compile(r"[-+.0-9eEna]*")
 _DECORATED = re.compile(r"[-+(<>]?[$€£]? ?-?\d[\d.,]* ?[%$€£)]?|[-+]?inf(inity)?", re.IGNORECASE)
 
 
+def _plain(cells: pd.Series, layout: Layout) -> np.ndarray | None:
+    """The cells as floats, if that takes no judgement. Most columns go this quick way."""
+    if cells.dtype.kind in "fiu":
+        return cells.to_numpy(float, na_value=np.nan, copy=True)
+    try:
+        texts = ["nan" if cell in ("", "NA") else cell for cell in cells.tolist()]
+        if layout.decimal == "." and _PLAIN.fullmatch("".join(texts)):
+            return np.array(texts, float)
+    except (TypeError, ValueError):
+        pass
+    return None
+
+
 class Column:
-    """One column's distinct texts, and the cells that the file already holds as numbers."""
+    """One column: ``values`` has the cells that are plainly numbers, and ``texts`` the rest."""
+
+    texts = pd.Series(dtype=object)
+    reads = dict.fromkeys(_PATTERNS, pd.Series(dtype=bool))  # which texts each decimal mark reads
 
     def __init__(self, name: str, cells: pd.Series, layout: Layout) -> None:
         self.name, self.cells, self.na = name, cells, [text.lower() for text in layout.na]
-        self.values = np.full(len(cells), np.nan)
-        if cells.dtype.kind in "fiu":
-            self.values, cells = cells.to_numpy(float, na_value=np.nan, copy=True), cells[:0]
-        else:
-            cells = cells.astype(object).reset_index(drop=True).dropna()
-            typed = cells.map(lambda c: isinstance(c, Real) and not isinstance(c, bool)).astype(
-                bool
-            )
-            self.values[cells.index[typed]], cells = cells[typed].astype(float), cells[~typed]
-        texts = pd.Series(
-            [str(c).strip().replace("\u2212", "-") for c in cells], cells.index, object
-        )
+        plain = _plain(cells, layout)
+        self.values = np.full(len(cells), np.nan) if plain is None else plain
+        if plain is None:
+            self._sort(cells.astype(object).reset_index(drop=True).dropna())
+
+    def _sort(self, cells: pd.Series) -> None:
+        typed = np.array([isinstance(c, Real) and not isinstance(c, bool) for c in cells], bool)
+        self.values[cells.index[typed]], cells = cells[typed].astype(float), cells[~typed]
+        stripped = [str(cell).strip().replace("\u2212", "-") for cell in cells]
+        texts = pd.Series(stripped, cells.index, object)
         self.texts = texts[~texts.str.lower().isin(MISSING | set(self.na))]
-        self.reads = {
-            mark: self.texts.map(pattern.fullmatch).notna() for mark, pattern in _PATTERNS.items()
-        }
+        self.reads = {m: self.texts.map(p.fullmatch).notna() for m, p in _PATTERNS.items()}
 
     @property
     def empty(self) -> bool:
@@ -51,6 +64,8 @@ class Column:
 
     def is_numeric(self) -> bool:
         """Whether it is meant to be: most cells, or most distinct ones, look like numbers."""
+        if self.texts.empty:
+            return True
         rest = self.texts[~(self.reads["."] | self.reads[","])]
         words = rest[rest.map(_DECORATED.fullmatch).isna()]
         typed = self.values[~np.isnan(self.values)]
@@ -71,8 +86,9 @@ class Column:
                 "--na, or name the column in --drop, --label or --id"
             )
         values, grouping = self.values.copy(), "," if decimal == "." else r"\."
-        plain = self.texts.str.replace(f"{grouping}|{_SPACES}", "", regex=True)
-        values[self.texts.index] = plain.str.replace(",", ".").astype(float)
+        if not self.texts.empty:
+            plain = self.texts.str.replace(f"{grouping}|{_SPACES}", "", regex=True)
+            values[self.texts.index] = plain.str.replace(",", ".").astype(float)
         for position in np.flatnonzero(np.isinf(values))[:1]:
             raise ValueError(f"{self.where(position)}: an infinite value cannot be used")
         codes = pd.to_numeric(pd.Series(self.na, dtype=object), errors="coerce")
@@ -89,7 +105,7 @@ def decimal_mark(columns: list[Column], layout: Layout) -> str:
 
     proof: dict[str, list[str]] = {".": [], ",": []}
     doubt: dict[str, list[str]] = {".": [], ",": []}
-    for column in columns:
+    for column in (column for column in columns if not column.texts.empty):
         for mark, other in (".,", ",."):
             proof[mark] += first(column.reads[mark] & ~column.reads[other], column)
             marked = column.texts.str.contains(mark, regex=False).astype(bool)

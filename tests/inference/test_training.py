@@ -92,7 +92,7 @@ def test_a_fit_that_cannot_go_on_says_why_and_keeps_the_last(monkeypatch):
 
 
 @pytest.mark.parametrize("step", [0, 30, 110])
-@pytest.mark.filterwarnings("ignore::pyro_qep.estimators.training.FitWarning")
+@pytest.mark.filterwarnings("ignore::pyro_qep.estimators.advice.FitWarning")
 def test_ctrl_c_keeps_the_best_state(monkeypatch, step):
     stop_at(monkeypatch, step, KeyboardInterrupt)
     with pytest.warns(match="Interrupted"):

@@ -1,0 +1,59 @@
+"""What a user should be told about a table or a fit."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from . import inputs
+
+if TYPE_CHECKING:
+    from .lvm import QEPLVM
+
+
+class FitWarning(UserWarning):
+    """Something about the table or the result that the user should know."""
+
+
+def check_columns(estimator: Any, count: np.ndarray, spread: np.ndarray) -> None:
+    if not spread.any():
+        rows = "1 sample" if count.max() == 1 else "no variation"
+        raise ValueError(f"the table has {rows}: every column is constant or empty")
+    names = inputs.column_names(estimator)
+    if not count.all():
+        _warn(f"Nothing is learned of these empty columns: {inputs.listed(names[count == 0])}.")
+    shares = (spread / spread.max()) ** 2
+    others = np.delete(shares, shares.argmax())
+    if estimator.standardize == "global" and others.any() and others.sum() < 0.05:
+        _warn(
+            f"Column {inputs.listed([names[shares.argmax()]])} holds {1 / shares.sum():.1%} of the "
+            "variance and swamps the rest. If the columns have different units, use "
+            "standardize='column' (--standardize column)."
+        )
+
+
+def _warn(message: str, category: type[Warning] = FitWarning) -> None:
+    warnings.warn(message, category, stacklevel=5)
+
+
+def review(lvm: "QEPLVM", interrupted: bool) -> None:
+    if interrupted:
+        _warn(
+            f"Interrupted: kept the best state so far, from step {lvm.n_iter_}.", ConvergenceWarning
+        )
+    elif not lvm.converged_ and lvm.n_iter_ >= lvm.max_iter:
+        _warn(
+            f"The bound was still rising after max_iter={lvm.max_iter} steps.", ConvergenceWarning
+        )
+    if lvm.n_active_dims_ == lvm.n_components < lvm.n_features_in_:
+        _warn(
+            f"All {lvm.n_components} latent axes are in use: a larger n_components may fit better."
+        )
+    decoded = lvm.inverse_transform(lvm.embedding_[:: max(len(lvm.embedding_) // 2000, 1)])
+    explained = (decoded / lvm.scale_).var(0).mean()
+    if explained < 0.1 or lvm.n_active_dims_ == 0:
+        _warn(
+            f"The noise explains nearly everything: the latent space holds {explained:.0%} of "
+            f"the variance, in {lvm.n_active_dims_} active axes."
+        )
