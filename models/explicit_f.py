@@ -45,7 +45,7 @@ def fit(Y: torch.Tensor, q: float, steps: int = 1000) -> dict[str, torch.Tensor]
 
 
 def main() -> None:
-    arguments = parser(__doc__, data=False).parse_args()
+    arguments = parser(__doc__, seeds=3, data=False).parse_args()
     results = Results(arguments.out, "explicit_f")
     for seed in range(arguments.seeds):
         torch.manual_seed(seed)

@@ -18,7 +18,7 @@ def model(inputs: torch.Tensor, outputs: torch.Tensor, q: float) -> None:
 
 
 def main() -> None:
-    arguments = parser(__doc__, data=False).parse_args()
+    arguments = parser(__doc__, seeds=3, data=False).parse_args()
     results = Results(arguments.out, "sparse_regression")
     for seed in range(arguments.seeds):
         torch.manual_seed(seed)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..kernels import ARDKernel
 from ..lvm import QEPLVMGuide
 from ..lvm.direct import bound_terms, draw_latents
 from ..lvm.model import MINIBATCH_RATE
@@ -20,6 +21,8 @@ from .table import Table
 from .workers import Workers
 
 _RECOVERIES = 3
+# On a nearly linear table the kernel variance grows without end, and rounding would take over.
+_MOST_VARIANCE = 1000
 _COOLING_ROWS, _MOST_EXTRA_COOLING = 120_000, 300
 _SETTLING_ROWS = 20_000
 State = tuple[dict[str, Any], dict[str, Tensor]]
@@ -73,7 +76,7 @@ class Trainer:
 
     def step(self) -> None:
         guide, schedule, workers = self.guide, self.schedule, self.workers
-        batch = self.batches[schedule.step]
+        batch, self.model.wide_sums = self.batches[schedule.step], schedule.damping < 1
         rate = 1 if self.batches.per_pass == 1 or schedule.step == 0 else MINIBATCH_RATE
         with torch.set_grad_enabled(self.row_optimiser is None):
             local = guide.locals(batch.rows, batch.index)
@@ -93,6 +96,8 @@ class Trainer:
         total, gradient = workers.reduce([own.detach(), torch.cat([g.flatten() for g in shared])])
         self.model.decoder.adopt(posterior)
         self.optimiser.step(gradient.double(), schedule.factor, schedule.step + 1)
+        if isinstance(kernel := self.model.decoder.kernel, ARDKernel):
+            kernel.log_variance.data.clamp_(max=math.log(_MOST_VARIANCE))
         if self.row_optimiser is not None:
             self.row_optimiser.step(batch.index, by_row, schedule.factor)
         with torch.no_grad():
@@ -141,7 +146,7 @@ class Trainer:
             self._best = bound, self.state()
 
     def _recover(self, error: Exception) -> None:
-        """Go back to the best state, with shorter steps and more jitter."""
+        """Go back to the best state, with shorter steps, more jitter and sums in float64."""
         damping, jitter = self.schedule.damping / 2, self.model.decoder.jitter * 10
         if damping < 0.5**_RECOVERIES or self._best is None:
             raise FitError(

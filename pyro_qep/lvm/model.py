@@ -53,6 +53,7 @@ class QEPLVMModel(nn.Module):
     prior_std: Tensor | None
     origin: Tensor
     radius: Tensor
+    wide_sums = False  # Sum over rows in float64, where float32 has lost S^-1 its definiteness.
 
     def __init__(
         self,
@@ -197,6 +198,8 @@ class QEPLVMModel(nn.Module):
             weights = weights if rows.observed is None else weights * rows.observed
         else:
             weights = scale * self.noise.precisions(self.squares(a, prior, posterior, rows), rows)
+        if self.wide_sums:
+            return posterior.step(a.double(), rows.values.double(), weights.double(), rate, reduce)
         return posterior.step(a, rows.values, weights, rate, reduce)
 
 

@@ -30,7 +30,9 @@ def decoded_grid(
         for low, high in np.quantile(lvm.embedding_[:, axes], [0.03, 0.97], 0).T
     )
     images = lvm.inverse_transform(plane(lvm, axes, first, second)[::-1].reshape(size**2, -1))
-    sheet = images.reshape(size, size, height, width).swapaxes(1, 2).reshape(size * height, -1)
+    gutters = (0, 0), (0, 0), (0, 1), (0, 1)
+    tiles = np.pad(images.reshape(size, size, height, width), gutters, constant_values=np.nan)
+    sheet = tiles.swapaxes(1, 2).reshape(size * (height + 1), -1)
     ax = axes_or_new(ax, (6, 6 * height / width))
     sns.heatmap(sheet, cmap="Greys", robust=True, cbar=False, square=True, rasterized=True, ax=ax)
     ax.set(xticks=[], yticks=[], xlabel=f"z{axes[0] + 1}", ylabel=f"z{axes[1] + 1}")

@@ -145,3 +145,14 @@ def test_cuda_matches_the_cpu(tmp_path, options):
     np.testing.assert_allclose(
         QEPLVM.load(tmp_path / "model.qep").transform(TABLE), lvm.transform(TABLE), atol=1e-4
     )
+
+
+@pytest.mark.parametrize("cap", [svi._MOST_VARIANCE, math.inf])
+def test_a_linear_table_survives_float32(monkeypatch, cap):
+    monkeypatch.setattr(svi, "_MOST_VARIANCE", cap)
+    generator = np.random.default_rng(0)
+    table = generator.normal(size=(300, 3)) @ generator.normal(size=(3, 12))
+    table += 0.05 * generator.normal(size=table.shape)
+    lvm = quick(table, n_components=5, n_inducing=40, max_iter=700, tol=0)
+    assert lvm.n_active_dims_ == 3 and lvm.model_.decoder.kernel.variance <= cap
+    assert lvm.model_.noise.variance().item() ** 0.5 * lvm.scale_[0] == pytest.approx(0.05, rel=0.2)
