@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from common import Results, oil, parser, qpcr
-from referee import bound
+from referee import bound, collapsed
 from runners.protocol import FIELDS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -36,8 +36,12 @@ def run(library: str, Y: np.ndarray, seed: int, threads: int, limit: float) -> p
         command = [python, "-W", "ignore", ROOT / "benchmarks/runners" / script, job, result, *more]
         subprocess.run(command, env=variables, check=True)
         found = dict(np.load(result))
-    bounds = [bound(Y, *parts) for parts in zip(*(found[name] for name in FIELDS), strict=True)]
-    return pd.DataFrame({"seconds": found["seconds"], "bound": bounds, "peak": found["peak_mb"]})
+    snapshots = list(zip(*(found[name] for name in FIELDS), strict=True))
+    curve = pd.DataFrame({"seconds": found["seconds"], "peak": found["peak_mb"]})
+    curve["bound"] = [bound(Y, *parts) for parts in snapshots]
+    if library == "pyro_qep":
+        curve["collapsed"] = [collapsed(Y, *parts) for parts in snapshots]
+    return curve
 
 
 def main() -> None:
@@ -59,8 +63,9 @@ def main() -> None:
                 if library == "pyro_qep":
                     ours = curve
                 else:  # NaN if we never get there.
-                    needed = ours.seconds[ours.bound >= last.bound].min()
-                    found |= {"our seconds to it": needed, "times sooner": last.seconds / needed}
+                    for kind in ("bound", "collapsed"):
+                        needed = ours.seconds[ours[kind] >= last.bound].min()
+                        found[f"times sooner ({kind})"] = last.seconds / needed
                 results.add({"data": name, "library": library, "seed": seed} | found)
     results.summarise("data", "library")
     every = pd.concat(curves, ignore_index=True)

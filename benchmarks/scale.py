@@ -42,11 +42,8 @@ def main() -> None:
     arguments = parser(__doc__, seeds=1).parse_args()
     results = Results(arguments.out, "scale")
     cases = [(f"{n:,} by 50", simulated, n, False) for n in (10**4, 10**5, 10**6)]
-    cases += [("1,000,000 by 50, encoder", simulated, 10**6, True)]
-    cases += [
-        ("MNIST", images, arguments.data, False),
-        ("MNIST, encoder", images, arguments.data, True),
-    ]
+    cases += [("100,000 by 50, encoder", simulated, 10**5, True)]
+    cases += [("MNIST", images, arguments.data, False)]
     for seed in range(arguments.seeds):
         for name, task, source, encoder in cases:
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from pyro_qep import QEPClassifier
 
-SIZES = [(16, 300, "rbf"), (24, 400, "rbf")]
+SIZES = [(16, 300, "rbf")]  # Q, M and kernel. Further entries are tried in turn.
 VALIDATION = 5000
 
 

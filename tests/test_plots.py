@@ -55,6 +55,9 @@ def test_outliers_lists_the_odd_row_first(ax):
 
 
 def test_decoded_grid_and_densities(ax):
-    assert plots.decoded_grid(fitted(), (2, 3), size=4, ax=ax).collections[0].get_array().shape == (12, 16)
+    assert plots.decoded_grid(fitted(), (2, 3), size=4, ax=ax).collections[0].get_array().shape == (
+        12,
+        16,
+    )
     x, y = plots.densities([2]).lines[0].get_data()
     np.testing.assert_allclose(y, stats.norm.pdf(x))

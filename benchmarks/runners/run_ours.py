@@ -8,7 +8,7 @@ from pyro_qep import QEPLVM
 
 warnings.simplefilter("ignore")
 job = Job()
-for steps in (15, 30, 60, 100, 150, 200, 300, 400, 550, 750, 1000, 5000):
+for steps in (15, 40, 100, 200, 300, 450, 700, 5000):
     job.restart()
     lvm = QEPLVM(job.n_axes, q=2, n_inducing=job.n_inducing, max_iter=steps, verbose=False)
     model = lvm.set_params(random_state=job.seed).fit(job.Y).model_

@@ -10,6 +10,7 @@ from helpers import curve, fitted, quick, rms
 from manifolds import roll
 from pyro.contrib import gp
 from scipy import sparse, special, stats
+from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -72,9 +73,10 @@ def test_the_bound_chooses_the_start_that_unrolls_the_roll():
 
 
 def test_samples_look_like_the_table():
-    table, rows = curve()[0], fitted().sample(3000, random_state=0)
-    np.testing.assert_allclose(np.median(rows, 0), np.median(table, 0), atol=0.2)
-    np.testing.assert_allclose(rows.std(0), table.std(0), rtol=0.35)
+    rows = fitted().sample(3000, random_state=0)
+    off_the_curve = cdist(rows, curve(2000)[1]).min(1)
+    assert np.median(off_the_curve) == pytest.approx(0.05 * stats.chi(5).median(), rel=0.25)
+    np.testing.assert_allclose(rows.std(0), curve()[0].std(0), rtol=0.35)
     assert np.array_equal(rows, fitted().sample(3000, random_state=0))
 
 
