@@ -19,15 +19,27 @@ def normal_points(count: int, size: int, seed: int = 0) -> Tensor:
     return torch.special.ndtri(uniform.clamp(1e-9, 1 - 1e-9))
 
 
+class _WithSlope(torch.autograd.Function):
+    """Gives each row's ``value`` the gradient 2 ``slope`` in ``a``."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, value: Tensor, slope: Tensor) -> Tensor:
+        ctx.save_for_backward(slope)
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return ctx.saved_tensors[0] * (2 * gradient).unsqueeze(-1), None, None
+
+
 def _quadratic_form(a: Tensor, matrix: Tensor, shift: Tensor | None = None) -> Tensor:
     """a^T matrix a - 2 a^T shift for each row; its gradient in ``a`` needs no further product."""
     fixed = a.detach()
     slope = fixed @ matrix.to(a.dtype)
-    if shift is None:
-        form = vecdot(a, slope)
-    else:
-        form = vecdot(a, slope.sub_(shift)) - vecdot(fixed, shift)
-    return 2 * form - form.detach() if form.requires_grad else form
+    if not (a.requires_grad and torch.is_grad_enabled()):
+        return (slope if shift is None else slope.sub_(shift, alpha=2)).mul_(fixed).sum(-1)
+    terms = fixed * slope if shift is None else (slope.sub_(shift) - shift).mul_(fixed)
+    return _WithSlope.apply(a, terms.sum(-1), slope)
 
 
 class Decoder(nn.Module):

@@ -54,7 +54,7 @@ class InducingPosterior:
     def divergence(self) -> Tensor:
         """KL from the standard normal prior."""
         spread = self.shrinkage.trace() + self._log_det
-        return (self.mean.square().sum() + self.mean.size(1) * spread) / 2
+        return (torch.linalg.vector_norm(self.mean).square() + self.mean.size(1) * spread) / 2
 
     @torch.no_grad()
     def step(
