@@ -8,13 +8,22 @@ from pyro_qep import QEPLVM
 
 warnings.simplefilter("ignore")
 job = Job()
-for steps in (15, 40, 100, 200, 300, 450, 700, 5000):
+
+
+def snapshot(**options: float) -> QEPLVM:
     job.restart()
-    lvm = QEPLVM(job.n_axes, q=2, n_inducing=job.n_inducing, max_iter=steps, verbose=False)
+    lvm = QEPLVM(job.n_axes, q=2, n_inducing=job.n_inducing, verbose=False, **options)
     model = lvm.set_params(random_state=job.seed).fit(job.Y).model_
     kernel = model.decoder.kernel
     parts = lvm.latent_mean_, lvm.latent_std_, model.decoder.inducing
     job.record(*parts, kernel.lengthscale, kernel.variance, model.noise.variance())
-    if lvm.converged_:
-        break
+    return lvm
+
+
+default = snapshot()  # The table's row is this first fit.
+for steps in (15, 40, 100, 200, 300, 450, 700, 1200):
+    if steps < 0.8 * default.n_iter_:
+        snapshot(max_iter=steps)
+    elif steps > 1.2 * default.n_iter_:
+        snapshot(max_iter=steps, tol=0)
 job.finish()
