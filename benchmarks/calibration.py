@@ -53,8 +53,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=int, default=100)
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--couplings", nargs="+", default=["joint", "row"])
     arguments = parser.parse_args()
-    for coupling in ("joint", "row"):
+    for coupling in arguments.couplings:
         jobs = (delayed(ranks)(coupling, seed) for seed in range(arguments.tables))
         for name, found in zip(NAMES, np.transpose(Parallel(arguments.jobs)(jobs)), strict=True):
             counts = np.bincount(found, minlength=KEPT + 1)
