@@ -23,11 +23,13 @@ def typical_ms(*tasks, repeats: int = 60) -> np.ndarray:
 def stepper(table: np.ndarray, **options):
     lvm = fit(table, 0, max_iter=30, init="pca", **options)
     settings = {"max_iter": 5000, "tolerance": 0, "batch_size": len(table), "seed": 0}
-    return Trainer(lvm.guide_, lvm._table(table), **settings).step
+    trainer = Trainer(lvm.guide_, lvm._table(table), **settings)
+    trainer.schedule.cool_from = 0  # A cooling step is the dearest: it takes all columns.
+    return trainer.step
 
 
 def products(n_rows: int, n_columns: int, n_inducing: int):
-    """The float32 products over rows that a step cannot do without."""
+    """The float32 products over rows that a step on all columns cannot do without."""
     Y, W = torch.randn(n_rows, n_columns), torch.randn(n_inducing, n_columns)
     a, b, square = *torch.randn(2, n_rows, n_inducing), torch.randn(n_inducing, n_inducing)
 

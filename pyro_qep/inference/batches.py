@@ -1,7 +1,7 @@
 """Which rows, and which normal draws, each step uses. Both depend on the seed and step alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from torch import Tensor
 from ..lvm.rows import Rows
 from .table import Table
 from .workers import Workers
+
+_POWER_STEPS = 3
 
 
 @dataclass
@@ -29,12 +31,31 @@ class Batches:
     def __init__(
         self, table: Table, batch_size: int, origin: Tensor, seed: int, workers: Workers
     ) -> None:
-        self.table, self.origin, self.seed = table, origin, seed
+        self.table, self.origin, self.seed, self._reduce = table, origin, seed, workers.reduce
         self.per_pass = math.ceil(len(table) / batch_size)
         self.own = workers.shard(len(table))
         self._whole = table.rows(self.own, origin) if self.per_pass == 1 else None
         self._order: tuple[int, list[np.ndarray]] = (-1, [])
         self._generator = torch.Generator("cuda" if origin.is_cuda else "cpu")
+        self._narrow: Rows | None = None
+
+    def narrowed(self, batch: Batch, width: int) -> Batch:
+        """A wide, whole and complete table, with about its ``width`` leading principal directions.
+
+        W has no more directions than rows, so keeping it in these costs little of the bound,
+        and the two largest products of a step shrink.
+        """
+        rows = batch.rows
+        if self._whole is None or rows.observed is not None or self.table.n_columns < 3 * width:
+            return batch
+        if self._narrow is None:
+            shape, generator = (self.table.n_columns, width), torch.Generator().manual_seed(0)
+            basis = torch.randn(shape, generator=generator, dtype=torch.float32).to(rows.values)
+            for _ in range(_POWER_STEPS):
+                (image,) = self._reduce([(rows.values.T @ (rows.values @ basis)).double()])
+                basis = torch.linalg.qr(image).Q.to(rows.values)
+            self._narrow = replace(rows, basis=basis.T, _projection=None)
+        return replace(batch, rows=self._narrow)
 
     def normal(self, count: int, key: int, sign: int = 1) -> Tensor:
         self._generator.manual_seed((self.seed * 1_000_003 + key) % 2**32)

@@ -82,9 +82,10 @@ class Fitting:
             small = len(table) <= ANCHORS
             given = not isinstance(self.init, str)
             index = np.arange(len(table)) if small or given else order[:PILOT_ROWS]
-            pilot = self._race(table if len(index) == len(table) else table.subset(index))
+            whole = len(index) == len(table)
+            pilot = self._race(table if whole else table.subset(index), not whole)
             trainer.interrupted = pilot.interrupted
-            if len(index) == len(table) and not self.encoder:
+            if whole and not self.encoder:
                 trainer.load(self.workers.agree(pilot.state()))
                 return
             if len(table) > 5 * _MIDDLE_ROWS and not given and not pilot.interrupted:
@@ -99,11 +100,11 @@ class Fitting:
             warm = pilot.guide
         extend(warm, trainer, table)
 
-    def _race(self, table: Table) -> Trainer:
+    def _race(self, table: Table, pilot: bool) -> Trainer:
         def make() -> Trainer:
             return self._trainer(self.build(table, False), table)
 
-        winner, self.start_bounds = race(make, self.init, table, self.seed)
+        winner, self.start_bounds = race(make, self.init, table, self.seed, pilot)
         return winner
 
 

@@ -51,9 +51,13 @@ def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[
 
 
 def race(
-    make: Callable[[], Trainer], init: Any, table: Table, seed: int
+    make: Callable[[], Trainer], init: Any, table: Table, seed: int, pilot: bool
 ) -> tuple[Trainer, dict[str, float]]:
-    """The winner's trainer, and each start's bound when it left the race or won."""
+    """The winner's trainer, and each start's bound when it left the race or won.
+
+    A ``pilot`` is a sample of a larger table. Its last few nats do not carry over to the other
+    rows, so one lap decides between starts with the same number of axes.
+    """
     outline = make().model
     rows = table.rows(slice(None), outline.origin)
     noise = starts.noise_between_neighbours(rows)
@@ -73,6 +77,8 @@ def race(
                 best.interrupted = True
                 return best, bounds
         runners = _still_in(runners)
+        if pilot:
+            runners[1:] = [r for r in runners[1:] if r.n_axes != runners[0].n_axes]
         if len(runners) == 1:
             break
     return max(runners, key=Runner.bound).trainer, bounds

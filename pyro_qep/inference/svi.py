@@ -77,6 +77,8 @@ class Trainer:
     def step(self) -> None:
         guide, schedule, workers = self.guide, self.schedule, self.workers
         batch, self.model.wide_sums = self.batches[schedule.step], schedule.damping < 1
+        if schedule.climbing and self.model.coupling == "row":
+            batch = self.batches.narrowed(batch, len(self.model.decoder.mean))
         rate = 1 if self.batches.per_pass == 1 or schedule.step == 0 else MINIBATCH_RATE
         with torch.set_grad_enabled(self.row_optimiser is None):
             local = guide.locals(batch.rows, batch.index)

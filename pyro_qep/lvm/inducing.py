@@ -6,6 +6,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from .rows import Rows
+
 Reduce = Callable[[list[Tensor]], list[Tensor]]
 _CONJUGATE_STEPS = 2
 
@@ -58,7 +60,7 @@ class InducingPosterior:
 
     @torch.no_grad()
     def step(
-        self, a: Tensor, values: Tensor, weights: Tensor, rate: float, reduce: Reduce = alone
+        self, a: Tensor, rows: Rows, weights: Tensor, rate: float, reduce: Reduce = alone
     ) -> "InducingPosterior":
         """Move the natural parameters a share ``rate`` of the way to their optimum.
 
@@ -69,15 +71,16 @@ class InducingPosterior:
         by_row = weights.size(-1) == 1
         weighted = a * (weights if by_row else weights.mean(-1, keepdim=True))
         if by_row:
-            pull = _sum_over_rows(weighted, values)
+            pull = _sum_over_rows(weighted, rows.scores.to(a.dtype))
         else:
-            pull = _sum_over_rows(a, weights * (values - a @ self.mean.to(a.dtype)))
+            pull = _sum_over_rows(a, weights * (rows.values - a @ self.mean.to(a.dtype)))
         precision, pull = reduce([_sum_over_rows(weighted, a), pull])
         precision.diagonal().add_(1)
         if rate < 1:
             precision = torch.lerp(self.precision, precision, rate)
         inverse = _invert(precision)
         if by_row:
+            pull = pull if rows.basis is None else pull @ rows.basis.double()
             if rate < 1:
                 pull = torch.lerp(self.precision @ self.mean, pull, rate)
             return InducingPosterior(inverse[0] @ pull, precision, inverse)

@@ -199,8 +199,8 @@ class QEPLVMModel(nn.Module):
         else:
             weights = scale * self.noise.precisions(self.squares(a, prior, posterior, rows), rows)
         if self.wide_sums:
-            return posterior.step(a.double(), rows.values.double(), weights.double(), rate, reduce)
-        return posterior.step(a, rows.values, weights, rate, reduce)
+            a, weights = a.double(), weights.double()
+        return posterior.step(a, rows, weights, rate, reduce)
 
 
 class _BoundedRows(TorchDistribution):

@@ -14,6 +14,7 @@ class Rows:
     covariates: Tensor | None = None  # [n, C]
     prior_mean: Tensor | None = None  # [n, Q]
     prior_std: Tensor | None = None  # [n, Q]
+    basis: Tensor | None = None  # [R, D], orthonormal. W is then kept in its span.
     _projection: tuple[Tensor, Tensor] | None = field(default=None, repr=False)
 
     @classmethod
@@ -43,8 +44,15 @@ class Rows:
     def squares(self) -> Tensor:
         return torch.linalg.vector_norm(self.values, dim=-1).square()
 
+    @cached_property
+    def scores(self) -> Tensor:
+        """The values in the basis, [n, R], or as they are where there is none."""
+        return self.values if self.basis is None else self.values @ self.basis.T
+
     def project(self, mean: Tensor) -> Tensor:
         """Y W^T, [n, F]. The last result is kept, as the next step starts by asking for it."""
         if self._projection is None or self._projection[0] is not mean:
-            self._projection = mean, self.values @ mean.to(self.values.dtype).T
+            narrow = mean.to(self.values.dtype)
+            narrow = narrow if self.basis is None else narrow @ self.basis.T
+            self._projection = mean, self.scores @ narrow.T
         return self._projection[1]

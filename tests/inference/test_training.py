@@ -13,15 +13,17 @@ from pyro_qep.inference import gauge, svi
 from pyro_qep.inference.schedule import Schedule
 from pyro_qep.inference.table import Table
 from pyro_qep.inference.workers import Workers
-from pyro_qep.lvm.decoder import Decoder
+from pyro_qep.lvm.decoder import Decoder, moments
 
 TABLE = curve(100)[0]
+WIDE = TABLE @ np.random.default_rng(0).normal(size=(6, 60)) / 3
+WIDE += 0.1 * np.random.default_rng(1).normal(size=WIDE.shape)
 
 
-def trainer(batch_size=100, device="cpu", **options):
-    guide = QEPLVMGuide(QEPLVMModel(100, 6, 2, n_inducing=8, **options), torch.tensor(TABLE))
+def trainer(batch_size=100, device="cpu", table=TABLE, **options):
+    guide = QEPLVMGuide(QEPLVMModel(*table.shape, 2, n_inducing=8, **options), torch.tensor(table))
     guide.model.to(device)
-    table = Table(TABLE, np.zeros(6), np.ones(6), gaps=False)
+    table = Table(table, np.zeros(table.shape[1]), np.ones(table.shape[1]), gaps=False)
     return svi.Trainer(
         guide.to(device), table, max_iter=99, tolerance=0, batch_size=batch_size, seed=0
     )
@@ -128,7 +130,7 @@ def test_resuming_gives_the_same_result(tmp_path, monkeypatch, options):
 @pytest.mark.parametrize(("coupling", "batch_size"), [("row", 100), ("cell", 20), ("joint", 100)])
 def test_a_step_reads_nothing_back_from_the_device(coupling, batch_size):
     """Tensors on the meta device hold no values, so any read raises."""
-    run = trainer(batch_size, "meta", coupling=coupling, q=1.5)
+    run = trainer(batch_size, "meta", WIDE, coupling=coupling, q=1.5)
     for _ in range(8):
         run.step()
     assert run.schedule.step == 8
@@ -156,3 +158,24 @@ def test_a_linear_table_survives_float32(monkeypatch, cap):
     lvm = quick(table, n_components=5, n_inducing=40, max_iter=700, tol=0)
     assert lvm.n_active_dims_ == 3 and lvm.model_.decoder.kernel.variance <= cap
     assert lvm.model_.noise.variance().item() ** 0.5 * lvm.scale_[0] == pytest.approx(0.05, rel=0.2)
+
+
+def test_a_narrowed_step_scores_the_whole_table():
+    run = trainer(table=WIDE, q=1.5)
+    run.step()
+    whole, posterior = run.batches[0], run.model.decoder.posterior
+    narrow = run.batches.narrowed(whole, 8)
+    assert narrow.rows.scores.shape == (100, 8)
+    a, prior = run.model.decoder.features(run.guide.loc)
+    mean, variance = moments(a, prior, posterior)
+    torch.testing.assert_close(
+        run.model.squares(a, prior, posterior, narrow.rows),
+        ((torch.tensor(WIDE) - mean).square() + variance).sum(-1),
+    )
+
+
+def test_narrowing_loses_nothing_in_the_end(monkeypatch):
+    options = {"n_components": 1, "n_inducing": 12, "max_iter": 200, "tol": 0}
+    narrowed = quick(WIDE, **options).score(WIDE)
+    monkeypatch.setattr(svi.Batches, "narrowed", lambda _, batch, width: batch)
+    assert narrowed == pytest.approx(quick(WIDE, **options).score(WIDE), abs=0.2)

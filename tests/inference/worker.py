@@ -12,7 +12,12 @@ from pyro_qep.inference.svi import Trainer
 
 TABLE = curve(101)[0]
 OPTIONS = {"dtype": "float64", "max_iter": 110, "tol": 0}
-CASES = [{}, {"batch_size": 40, "coupling": "cell"}, {"batch_size": 60, "encoder": True}]
+CASES = [
+    {},
+    {"n_inducing": 2},  # The table is then wide enough to be narrowed.
+    {"batch_size": 40, "coupling": "cell"},
+    {"batch_size": 60, "encoder": True},
+]
 
 if __name__ == "__main__":
     folder, rank, task = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
