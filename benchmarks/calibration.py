@@ -51,7 +51,7 @@ def ranks(coupling: str, seed: int) -> list[int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=int, default=100)
+    parser.add_argument("--tables", type=int, default=400)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--couplings", nargs="+", default=["joint", "row"])
     arguments = parser.parse_args()

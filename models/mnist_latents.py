@@ -9,7 +9,7 @@ from sklearn.manifold import TSNE, trustworthiness
 
 
 def main() -> None:
-    arguments = parser(__doc__, seeds=1).parse_args()
+    arguments = parser(__doc__, seeds=3).parse_args()
     images, labels = (part[:5000] for part in mnist(arguments.data))
     results = Results(arguments.out, "mnist_latents")
     figure, panels = plt.subplots(1, 3, figsize=(13, 4.8), layout="constrained")
