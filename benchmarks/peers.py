@@ -46,9 +46,9 @@ def run(library: str, Y: np.ndarray, seed: int, threads: int, limit: float) -> p
 
 
 def main() -> None:
-    options = parser(__doc__, seeds=2)
+    options = parser(__doc__, seeds=3)
     options.add_argument("--threads", type=int, default=2)
-    options.add_argument("--limit", type=float, default=20, help="seconds for the Adam peers")
+    options.add_argument("--limit", type=float, default=np.inf, help="cut the Adam peers short (s)")
     options.add_argument("--libraries", nargs="+", default=list(RUNNERS)[1:])
     arguments = options.parse_args()
     results, curves = Results(arguments.out, "peers"), []
