@@ -42,7 +42,7 @@ def review(lvm: "QEPLVM", interrupted: bool) -> None:
         _warn(
             f"Interrupted: kept the best state so far, from step {lvm.n_iter_}.", ConvergenceWarning
         )
-    elif not lvm.converged_ and lvm.n_iter_ >= lvm.max_iter:
+    elif not lvm.converged_ and lvm.n_iter_ >= lvm.max_iter and lvm.tol > 0:
         _warn(
             f"The bound was still rising after max_iter={lvm.max_iter} steps.", ConvergenceWarning
         )

@@ -61,7 +61,8 @@ def fit(classifier: "QEPClassifier", X: Any, y: Any) -> None:
 
     classifier.estimators_, classifier._fitted_with = models, classifier.get_params(deep=False)
     classifier.n_iter_ = np.array([model.n_iter_ for model in models])
-    if rising := [c for c, m in zip(classifier.classes_, models, strict=True) if not m.converged_]:
+    rising = [c for c, m in zip(classifier.classes_, models, strict=True) if not m.converged_]
+    if rising and classifier.tol > 0:
         message = f"The bound was still rising after max_iter steps for {inputs.listed(rising)}."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 

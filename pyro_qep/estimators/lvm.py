@@ -41,7 +41,7 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         An [N, k] array is used as it is.
     :param max_iter: most optimiser steps.
     :param tol: the fit cools and stops when the last quarter of its steps has gained less than
-        ``tol * max(D + 10, 100)`` nats a row, for D columns.
+        ``tol * max(D + 10, 100)`` nats a row, for D columns. With 0 it takes ``max_iter`` steps.
     :param batch_size: rows a step; ``None`` is all of them.
     :param encoder: give each row's posterior by a network, so that ``transform`` is one pass.
     :param checkpoint: a file to save progress in, and to resume from.

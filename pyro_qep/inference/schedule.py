@@ -16,6 +16,7 @@ class Schedule:
     The bound has levelled off when its mean over the last quarter of the steps is less than
     ``tolerance`` above that over the quarter before. Quarters are whole numbers of ``period``s.
     That must hold for a twelfth of the steps, so that a pause does not end a long fit.
+    With a ``tolerance`` of 0 it never has, even if it falls.
     """
 
     max_iter: int
@@ -45,7 +46,7 @@ class Schedule:
 
     def review(self, bounds: np.ndarray) -> None:
         quarter = max(self.step // (4 * self.period), 1) * self.period
-        if not self.climbing or self.step < 2 * quarter:
+        if not self.climbing or self.step < 2 * quarter or self.tolerance == 0:
             return
         gain = bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean()
         self.level_reviews = self.level_reviews + 1 if gain < self.tolerance else 0

@@ -84,6 +84,12 @@ def test_the_schedule_stops_only_on_a_plateau():
         assert schedule.converged == stops
 
 
+def test_no_tolerance_takes_every_step_even_if_the_bound_falls():
+    schedule = Schedule(1000, 0, 24, 24, step=96)
+    schedule.review(-np.arange(96.0))
+    assert schedule.stop == 1000 and not schedule.converged
+
+
 def test_a_fit_that_cannot_go_on_says_why_and_keeps_the_last(monkeypatch):
     lvm = quick(TABLE, max_iter=10)
     before, cross = lvm.embedding_.copy(), Decoder.cross
