@@ -1,7 +1,8 @@
 """Simulation-based calibration of the sampler on 4 rows by 2 columns, at q = 1.5.
 
 Tables come from the public distributions, not from the sampler's own density. Each chain starts
-at a draw from the prior, not at the truth.
+at a draw from the prior, not at the truth. Ranks are uniform only if the kept draws are nearly
+independent, so short or shallow chains fail the test.
 """
 
 import argparse
@@ -18,7 +19,8 @@ from pyro_qep.inference.nuts import run_chain
 from pyro_qep.kernels import RBF
 from pyro_qep.lvm.dense import HYPERPRIORS, DensePosterior
 
-Q, ROWS, COLUMNS, KEPT, THINNING = 1.5, 4, 2, 9, 6
+Q, ROWS, COLUMNS = 1.5, 4, 2
+KEPT, THINNING, WARMUP, DEPTH = 9, 10, 100, 5
 NAMES = *HYPERPRIORS, "distance"
 
 
@@ -42,7 +44,7 @@ def ranks(coupling: str, seed: int) -> list[int]:
     target = DensePosterior(Y, 1, Q, Q, coupling, RBF(1))
     start = torch.randn(sum(target.sizes)).double()
     states, _ = run_chain(
-        target.log_density, partial(jump, target), start, KEPT * THINNING, 40, 0.8, 3
+        target.log_density, partial(jump, target), start, KEPT * THINNING, WARMUP, 0.8, DEPTH
     )
     points = [target.point(state) for state in states[THINNING - 1 :: THINNING]]
     draws = torch.stack([torch.cat([p.logs, (p.scaled[0] - p.scaled[1]).abs()]) for p in points])
