@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from pyro_qep import QEPClassifier
 
-SIZES = [(16, 300, "rbf")]  # Q, M and kernel. Further entries are tried in turn.
+SIZES = [(16, 300, "rbf"), (16, 300, "matern32"), (24, 500, "rbf")]  # Q, M and kernel.
 VALIDATION = 5000
 
 
