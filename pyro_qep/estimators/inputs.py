@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from ..inference.table import blocks, read
 from ..lvm.model import refuse_if_joint
+from ..text import listed
 
 LARGEST_VALUE = 1e300
 MOST_LEVELS = 500
@@ -29,12 +30,6 @@ _KEPT_DTYPES = [
 
 def to_numpy(value: Any) -> Any:
     return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
-
-
-def listed(names: Any, most: int = 8) -> str:
-    names = [repr(name.item() if isinstance(name, np.generic) else name) for name in names]
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def column_names(estimator: BaseEstimator) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..estimators.inputs import listed
+from ..text import listed
 from .numbers import MISSING, Column, decimal_mark
 from .sheet import Sheet, clean_name
 
