@@ -34,16 +34,24 @@ def _count(text: str) -> int:
     return _whole(text, 1)
 
 
+def _rows(text: str) -> list[int]:
+    return [_count(part) for part in text.split(",")]
+
+
+def _batch_size(text: str) -> int | str:
+    return text if text == "auto" else _count(text)
+
+
 def _character(text: str) -> str:
-    text = "\t" if text in ("tab", r"\t") else text
+    text = {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
     if len(text) != 1:
-        raise argparse.ArgumentTypeError(f"must be one character or 'tab', not {text!r}")
+        raise argparse.ArgumentTypeError(f"must be one character, 'tab' or 'space', not {text!r}")
     return text
 
 
 def _table_options(command: argparse.ArgumentParser, choose: bool = True) -> None:
     command.add_argument(
-        "table", type=Path, metavar="TABLE", help="CSV, TSV, xlsx, Parquet, npy or h5ad"
+        "table", type=Path, metavar="TABLE", help="text (also .gz), xlsx, Parquet, npy or h5ad"
     )
     add = command.add_argument_group("reading the table").add_argument
     several: dict[str, Any] = {"action": "append", "metavar": "NAMES"}
@@ -52,7 +60,7 @@ def _table_options(command: argparse.ArgumentParser, choose: bool = True) -> Non
         add("--label", metavar="NAME", help="the column of labels")
     add("--drop", **several, default=[], help="leave these columns out")
     add("--id", **several, default=[], help="copy these columns to the results, unused")
-    add("--sep", type=_character, help="field separator, or 'tab' (default: found)")
+    add("--sep", type=_character, help="field separator, 'tab' or 'space' (default: found)")
     add(
         "--decimal",
         choices=(".", ","),
@@ -64,6 +72,12 @@ def _table_options(command: argparse.ArgumentParser, choose: bool = True) -> Non
     add("--skip-footer", type=_whole, default=0, metavar="N", help="rows to ignore at the end")
     add("--sheet", metavar="NAME", help="sheet of an xlsx file")
     add("--na", action="append", default=[], metavar="TEXT", help="another spelling of 'missing'")
+    rows: dict[str, Any] = {"action": "extend", "type": _rows, "default": [], "metavar": "N,M"}
+    add("--skip-rows", **rows, help="lines to ignore, by their numbers in the file")
+    add("--keep-rows", **rows, help="lines that are data, though they look like a summary")
+    add("--keep-columns", **several, default=[], help="data, though they look like identifiers")
+    values: dict[str, Any] = {"action": "append", "type": float, "default": [], "metavar": "X"}
+    add("--keep-value", **values, help="a number that is data, though it looks like a code")
 
 
 def _model_options(command: argparse.ArgumentParser, sparse: bool = True) -> Any:
@@ -81,13 +95,16 @@ def _model_options(command: argparse.ArgumentParser, sparse: bool = True) -> Any
     add("--coupling", choices=("row", "cell", "joint"), help="what shares a radius (default: row)")
     add("--kernel", choices=("rbf", "matern32", "matern52", "linear"), help="(default: rbf)")
     add("--standardize", choices=("global", "column"), help="one scale (default), or one a column")
-    add("--seed", type=_whole, default=0, dest="random_state", metavar="S", help="(default: 0)")
+    add("--random-state", "--seed", type=_whole, default=0, metavar="S", help="(default: 0)")
+    add("--verbose", action="store_true", default=True, help="a progress bar (the default)")
     add("--quiet", action="store_false", dest="verbose", help="no progress bar")
     if sparse:
         add("--n-inducing", type=_count, metavar="M", help="inducing inputs (default: 100)")
         add("--init", choices=("auto", "pca", "isomap", "tsne"), help="where the latents start")
         add("--max-iter", type=_count, metavar="N", help="most steps (default: 5000)")
-        add("--batch-size", type=_count, metavar="N", help="rows a step (default: by table size)")
+        add("--tol", type=float, help="gain below which the fit stops; 0 takes every step")
+        add("--noise-floor", type=float, metavar="X", help="least share of variance that is noise")
+        add("--batch-size", type=_batch_size, metavar="N", help="rows a step (default: auto)")
         add("--device", help="cpu (the default) or cuda")
         add("--dtype", choices=("float32", "float64"), help="(default: float32)")
     return add
@@ -123,6 +140,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--covariate", **covariate)
     add("--encoder", action="store_true", help="embed rows by a network, in one pass")
     add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")
+    add("--checkpoint-every", type=_count, metavar="N", help="least steps between checkpoints")
+    add("--distributed", action="store_true", default=None, help="share rows (as under torchrun)")
 
     transform = command("transform", "embed new rows with a fitted model")
     transform.add_argument("model", type=Path, metavar="MODEL", help="a model.qep")
@@ -137,7 +156,7 @@ def make_parser() -> argparse.ArgumentParser:
     _table_options(train)
     add = _model_options(train)
     add("--unlabeled", metavar="TEXT", help="the label of rows of unknown class (as is a blank)")
-    add("--jobs", type=_count, dest="n_jobs", metavar="N", help="classes at a time (default: 1)")
+    add("--n-jobs", "--jobs", type=int, metavar="N", help="classes at a time; -1 is one a core")
 
     predict = command("predict", "classify rows with a trained classifier")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a classifier.qep")

@@ -5,17 +5,17 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ..text import listed
+from .codes import check_codes, naming_role
 from .numbers import MISSING, Column, decimal_mark
 from .sheet import Sheet, clean_name
+from .summaries import check_summaries
 
 _LABEL_NAMES = ("label", "class", "target")
 _GROUP_NAMES = re.compile(r"label|class|group|type|species|category|cluster|condition", re.I)
-_ID_NAME = re.compile(r"(.*[ _.-])?id", re.IGNORECASE)
 _MOST_LEVELS = 60
 
 
@@ -36,6 +36,7 @@ class Dataset:
     label: str | None
     covariates: pd.DataFrame | None
     left_out: dict[str, str]  # name: reason
+    notes: list[str] = field(default_factory=list)
 
     def describe(self) -> list[str]:
         n_rows, n_columns = self.values.shape
@@ -44,7 +45,7 @@ class Dataset:
         for reason in dict.fromkeys(self.left_out.values()):
             names = [n or "(first column)" for n, r in self.left_out.items() if r == reason]
             lines.append(f"Left out ({reason}): {listed(names, 30)}")
-        return lines
+        return lines + self.notes
 
 
 def _resolve(names: list[str], known: list[str], flag: str) -> list[str]:
@@ -71,20 +72,12 @@ def _guess_role(column: Column) -> str | None:
     """Why a column that the user did not name is not data."""
     if column.name.lower() in _LABEL_NAMES:
         return "label"
-    if not column.is_numeric():
-        return "text"
-    if (np.nan_to_num(column.values, posinf=0, neginf=0) % 1).any():
-        return None
-    whole = _text(column.cells)
-    if not whole.str.fullmatch(r"\d{1,18}").all():
-        return None
-    counts_up = len(whole) >= 10 and (np.diff(whole.astype(np.int64)) == 1).mean() >= 0.9
-    return "identifier" if counts_up or _ID_NAME.fullmatch(column.name) else None
+    return naming_role(column) if column.is_numeric() else "text"
 
 
 def _default_label(side: pd.DataFrame, left_out: dict[str, str]) -> str | None:
     most = min(_MOST_LEVELS, len(side) // 2)
-    free = [name for name in side if left_out[name] != "identifier"]
+    free = [name for name in side if left_out[name] not in ("identifier", "date")]
     groups = [name for name in free if 2 <= side[name].nunique() <= most]
     marked = [name for name in side if left_out[name] == "label"]
     return next(
@@ -106,10 +99,13 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         left_out |= dict.fromkeys(_resolve(names, known, flag), reason)
     offered = header if sheet.matrix is None else in_matrix
     chosen = offered if roles.columns is None else _resolve(roles.columns, offered, columns_flag)
-    parsed = {}
+    parsed, notes = {}, sheet.notes
     if sheet.matrix is None:
         parsed = {n: Column(n, cells[n], sheet.layout) for n in chosen if n not in left_out}
-        guesses = {n: _guess_role(c) for n, c in parsed.items()} if roles.columns is None else {}
+        sure = _resolve(sheet.layout.keep_columns, header, "--keep-columns")
+        guesses = {n: _guess_role(c) for n, c in parsed.items() if not (roles.columns or n in sure)}
+        if {"identifier", "date"} & set(guesses.values()):
+            notes = [*notes, "If an identifier or a date is data, name it in --keep-columns."]
         left_out |= {name: reason for name, reason in guesses.items() if reason}
     barred = (
         left_out if sheet.matrix is None else {n for n, r in left_out.items() if r == "dropped"}
@@ -122,26 +118,30 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
     covariates = [Column(name, cells[name], sheet.layout) for name in covariate_names]
     numeric = [parsed[name] for name in names if name in parsed]
     decimal = decimal_mark(numeric + [c for c in covariates if c.is_numeric()], sheet.layout)
+    carried = [name for name in header if left_out.get(name, "dropped") != "dropped"]
+    side = pd.DataFrame({n: _text(cells[n]) for n in carried}, cells.index).reset_index(drop=True)
     if sheet.matrix is not None:
         values = _from_matrix(sheet, names)
     elif all(column.empty for column in numeric):
         raise ValueError(
             f"the table has no numeric column among {listed(header)}. If it should, check --sep, "
-            "--decimal and --header-row"
+            "--decimal, --header-row and --keep-columns"
         )
     else:
-        values = pd.DataFrame({column.name: column.numbers(decimal) for column in numeric})
+        found = {column.name: column.readable(decimal) for column in numeric}
+        check_codes(found, sheet.layout)
+        values, worded = pd.DataFrame(found), [c for c in numeric if not c.reads[decimal].all()]
+        labels = [side[name] for name in side] + [_text(column.cells) for column in worded]
+        check_summaries(values.set_axis(cells.index), labels, sheet.layout)
+        for column in numeric:
+            column.check(found[column.name], decimal)
 
-    carried = [name for name in header if left_out.get(name, "dropped") != "dropped"]
-    side = pd.DataFrame({n: _text(cells[n]) for n in carried}, cells.index).reset_index(drop=True)
     label = _default_label(side, left_out) if roles.label is None else clean_name(roles.label)
-    design = {
-        c.name: c.numbers(decimal) if c.is_numeric() else side[c.name].mask(is_missing)
-        for c in covariates
-    }
-    return Dataset(
-        values, names or None, side, label, pd.DataFrame(design) if design else None, left_out
-    )
+    amounts = {c.name: c.check(c.readable(decimal), decimal) for c in covariates if c.is_numeric()}
+    check_codes(amounts, sheet.layout)
+    design = {n: amounts[n] if n in amounts else side[n].mask(is_missing) for n in covariate_names}
+    given = pd.DataFrame(design) if design else None
+    return Dataset(values, names or None, side, label, given, left_out, notes)
 
 
 def _from_matrix(sheet: Sheet, names: list[str]) -> Any:

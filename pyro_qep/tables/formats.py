@@ -1,22 +1,21 @@
 """One reader a file format."""
 
-import csv
 import io
-import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from itertools import islice
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
-from .sheet import Layout, Line, Sheet, check_distinct, clean_name, from_lines, named
+from . import delimited
+from .sheet import Layout, Sheet, clean_name, distinct, from_lines
 
 MOST_TEXT_BYTES = 500 * 2**20
 MOST_XLSX_BYTES = 50 * 2**20
-_SEPARATORS = "\t;|,"  # On a tie the first wins: a comma may be a decimal mark.
+_PACKED = (".gz", ".bz2", ".xz", ".zip")
+_OTHERS = (".xls", ".ods", ".npz", ".qep")
 
 
 def read(path: Path, layout: Layout) -> Sheet:
@@ -26,8 +25,12 @@ def read(path: Path, layout: Layout) -> Sheet:
             f"cannot read {path}: " + ("it is a folder" if path.is_dir() else "no such file")
         )
     suffix = path.suffix.lower()
-    if suffix in (".xls", ".ods", ".npz", ".gz", ".zip", ".qep"):
-        raise ValueError(f"cannot read {path}: a table is CSV, TSV, xlsx, Parquet, npy or h5ad")
+    inner = Path(path.stem).suffix.lower() if suffix in _PACKED else ""
+    if suffix in _OTHERS or inner in (*_OTHERS, *_READERS):
+        kinds = "text, compressed or not, or an uncompressed xlsx, Parquet, npy or h5ad file"
+        raise ValueError(f"cannot read {path}: a table is {kinds}")
+    if suffix in (".npy", ".h5ad") and (layout.skip_rows or layout.skip_footer):
+        raise ValueError(f"cannot read {path}: the rows of a {suffix} file cannot be skipped")
     try:
         return _READERS.get(suffix, _text)(path, layout)
     except ImportError as error:
@@ -44,56 +47,26 @@ def read(path: Path, layout: Layout) -> Sheet:
         raise ValueError(f"cannot read {path}: {error}") from error
 
 
-def _check_size(path: Path, most: int) -> None:
-    if path.stat().st_size > most:
-        raise ValueError(f"it is over {most // 2**20} MB. Save it as npy or Parquet")
-
-
-def _split(text: str, sep: str, strict: bool) -> Iterator[Line]:
-    reader = csv.reader(io.StringIO(text), delimiter=sep, skipinitialspace=True)
-    last = 0
-    for cells in reader:
-        if strict and reader.line_num > last + 1:  # A quoted cell ran over several lines.
-            inner = (line for cell in cells for line in cell.split("\n")[1:])
-            if any(line.count(sep) >= max(len(cells) - 1, 1) for line in inner):
-                raise ValueError(f"a quotation mark on line {last + 1} is not closed")
-        last = reader.line_num
-        yield reader.line_num, [cell.strip() for cell in cells]
-
-
-def _separator(text: str) -> str:
-    def regularity(sep: str) -> float:
-        lines = islice(_split(text[: 2**21], sep, strict=False), 200)
-        try:
-            widths = Counter(len(cells) for _, cells in lines if any(cells))
-        except csv.Error:  # With the wrong separator, a wide line is one huge field.
-            return 0
-        width, count = widths.most_common(1)[0] if widths else (0, 0)
-        return (width > 1) * count / max(widths.total(), 1)
-
-    scores = {sep: regularity(sep) for sep in _SEPARATORS}
-    scores[","] = 0.8 * scores[","] + 1e-9
-    return max(scores, key=scores.__getitem__)
+def _check_size(size: int, most: int) -> None:
+    if size > most:
+        raise ValueError(f"it holds over {most // 2**20} MB. Save it as npy or Parquet")
 
 
 def _text(path: Path, layout: Layout) -> Sheet:
-    _check_size(path, MOST_TEXT_BYTES)
-    text = path.read_text(layout.encoding)
-    if "\0" in text:
-        raise UnicodeError
-    sep = layout.sep
-    if hint := re.match(r'"?sep=(.)"?\n', text):  # Excel's line, kept blank so that lines count.
-        sep, text = sep or hint[1], text[hint.end() - 1 :]
-    sep = sep or _separator(text)
-    if layout.decimal is None and sep != ";" and ('"' if sep == "," else ",") not in text:
-        layout = replace(layout, decimal=".")  # No cell can hold a comma.
-    return from_lines(list(_split(text, sep, strict=True)), replace(layout, sep=sep))
+    with get_handle(path, "rb", compression="infer", is_text=False) as file:
+        content = file.handle.read(MOST_TEXT_BYTES + 1)
+    _check_size(len(content), MOST_TEXT_BYTES)
+    return delimited.parse(
+        io.TextIOWrapper(io.BytesIO(content), layout.encoding).readlines(), layout
+    )
 
 
 def _xlsx(path: Path, layout: Layout) -> Sheet:
     from openpyxl import load_workbook
 
-    _check_size(path, MOST_XLSX_BYTES)
+    _check_size(path.stat().st_size, MOST_XLSX_BYTES)
+    with zipfile.ZipFile(path) as archive:
+        _check_size(sum(part.file_size for part in archive.infolist()), MOST_TEXT_BYTES)
     book = load_workbook(path, data_only=True)
     filled = [
         s.title for s in book.worksheets if any(any(c is not None for c in r) for r in s.values)
@@ -101,17 +74,8 @@ def _xlsx(path: Path, layout: Layout) -> Sheet:
     if layout.sheet not in filled and (layout.sheet is not None or len(filled) > 1):
         raise ValueError(f"choose one of its sheets with --sheet: {', '.join(map(repr, filled))}")
     rows = book[layout.sheet or filled[0]].values if filled else []
-    lines = [
-        (
-            number,
-            [
-                "" if cell is None else cell.strip() if isinstance(cell, str) else cell
-                for cell in row
-            ],
-        )
-        for number, row in enumerate(rows, 1)
-    ]
-    return from_lines(lines, layout)
+    cells = [["" if c is None else c.strip() if isinstance(c, str) else c for c in r] for r in rows]
+    return from_lines(list(enumerate(cells, 1)), layout)
 
 
 def _annotations(frame: pd.DataFrame) -> pd.DataFrame:
@@ -121,11 +85,12 @@ def _annotations(frame: pd.DataFrame) -> pd.DataFrame:
         index = [str(name) for name in frame.index.to_flat_index()]
         frame, names = frame.reset_index(drop=True), ["", *names]
         frame.insert(0, "", index, allow_duplicates=True)
-    return named(frame, names).set_axis(range(1, len(frame) + 1))
+    return frame.set_axis(distinct(names), axis=1).set_axis(range(1, len(frame) + 1))
 
 
 def _parquet(path: Path, layout: Layout) -> Sheet:
-    return Sheet(_annotations(pd.read_parquet(path)), layout)
+    cells = _annotations(pd.read_parquet(path)).drop(layout.skip_rows, errors="ignore")
+    return Sheet(cells.iloc[: -layout.skip_footer or None], layout)
 
 
 def _npy(path: Path, layout: Layout) -> Sheet:
@@ -142,8 +107,7 @@ def _h5ad(path: Path, layout: Layout) -> Sheet:
     cells = read_h5ad(path)
     if cells.X is None:
         raise ValueError("it has no matrix X")
-    names = [clean_name(name) for name in cells.var_names]
-    check_distinct(names)
+    names = distinct([clean_name(name) for name in cells.var_names])
     return Sheet(_annotations(cells.obs), layout, cells.X, names)
 
 

@@ -2,11 +2,13 @@
 
 import re
 from numbers import Real
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from .sheet import Layout
+if TYPE_CHECKING:
+    from .sheet import Layout
 
 MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil"}
 MISSING |= {"missing", "?", ".", "-", "--", "\u2013", "\u2014", "\\n"}
@@ -21,10 +23,17 @@ def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _PLAIN = re.compile(r"[-+.0-9eEna]*")
+_CODE = re.compile(rf"[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|inf)")
 _DECORATED = re.compile(r"[-+(<>]?[$€£]? ?-?\d[\d.,]* ?[%$€£)]?|[-+]?inf(inity)?", re.IGNORECASE)
 
 
-def _plain(cells: pd.Series, layout: Layout) -> np.ndarray | None:
+def is_number(cell: object) -> bool:
+    """Whether a cell is meant as a number, in any notation."""
+    text = str(cell).replace("\u2212", "-")
+    return text[-1:] != "," and any(p.fullmatch(text) for p in (*_PATTERNS.values(), _DECORATED))
+
+
+def _plain(cells: pd.Series, layout: "Layout") -> np.ndarray | None:
     """The cells as floats, if that takes no judgement. Most columns go this quick way."""
     if cells.dtype.kind in "fiu":
         return cells.to_numpy(float, na_value=np.nan, copy=True)
@@ -43,8 +52,9 @@ class Column:
     texts = pd.Series(dtype=object)
     reads = dict.fromkeys(_PATTERNS, pd.Series(dtype=bool))  # which texts each decimal mark reads
 
-    def __init__(self, name: str, cells: pd.Series, layout: Layout) -> None:
+    def __init__(self, name: str, cells: pd.Series, layout: "Layout") -> None:
         self.name, self.cells, self.na = name, cells, [text.lower() for text in layout.na]
+        self.codes = [float(t) for t in self.na if _CODE.fullmatch(t)]
         plain = _plain(cells, layout)
         self.values = np.full(len(cells), np.nan) if plain is None else plain
         if plain is None:
@@ -77,25 +87,32 @@ class Column:
         cell = self.cells.iloc[position]
         return f"column {self.name!r}, row {self.cells.index[position]} holds {str(cell)!r}"
 
-    def numbers(self, decimal: str) -> np.ndarray:
-        for position in self.texts.index[~self.reads[decimal]][:1]:
-            if "inf" in self.texts[position].lower()[:4]:
+    def readable(self, decimal: str) -> np.ndarray:
+        """The numbers, with NaN for any other cell."""
+        values, grouping = self.values.copy(), "," if decimal == "." else r"\."
+        if not self.texts.empty:
+            plain = self.texts[self.reads[decimal]].str.replace(
+                f"{grouping}|{_SPACES}", "", regex=True
+            )
+            values[plain.index] = plain.str.replace(",", ".").astype(float)
+        return np.where(np.isin(values, self.codes), np.nan, values) if self.codes else values
+
+    def check(self, values: np.ndarray, decimal: str) -> np.ndarray:
+        """``values``, unless a cell is infinite or was not read."""
+        for position in [
+            *self.texts.index[~self.reads[decimal]],
+            *np.flatnonzero(np.isinf(values)),
+        ]:
+            if np.isinf(values[position]) or "inf" in self.texts[position].lower()[:4]:
                 raise ValueError(f"{self.where(position)}: an infinite value cannot be used")
             raise ValueError(
                 f"{self.where(position)}, which is not a number. Mend it, call it missing with "
-                "--na, or name the column in --drop, --label or --id"
+                "--na, pass --skip-rows, or name the column in --drop, --label or --id"
             )
-        values, grouping = self.values.copy(), "," if decimal == "." else r"\."
-        if not self.texts.empty:
-            plain = self.texts.str.replace(f"{grouping}|{_SPACES}", "", regex=True)
-            values[self.texts.index] = plain.str.replace(",", ".").astype(float)
-        for position in np.flatnonzero(np.isinf(values))[:1]:
-            raise ValueError(f"{self.where(position)}: an infinite value cannot be used")
-        codes = pd.to_numeric(pd.Series(self.na, dtype=object), errors="coerce")
-        return np.where(np.isin(values, codes), np.nan, values)
+        return values
 
 
-def decimal_mark(columns: list[Column], layout: Layout) -> str:
+def decimal_mark(columns: list[Column], layout: "Layout") -> str:
     """The one decimal mark of the whole table. 1,234 alone could be either."""
     if layout.decimal is not None:
         return layout.decimal
