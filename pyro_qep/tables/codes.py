@@ -63,10 +63,11 @@ def _codes(values: np.ndarray) -> list[float]:
         return []
     gap = np.maximum(rest[0] - levels, levels - rest[-1])
     varied = np.ptp(rest) > 0 and (rest == 0).mean() < 0.8  # In sparse counts any value is far.
+    varied &= levels != -1  # where a scale from -1 to 1 ends
     far = (gap > np.maximum(5 * np.ptp(rest), abs(levels) / 4)) & (
         varied | (customary & (levels < 0))
     )
-    small = np.isin(levels, (-1, -9)) & (gap > max(rest.std(), 1)) & (rest[-1] > 1)
+    small = np.isin(levels, (-1, -9)) & (gap > max(rest.std(), 1)) & (rest[-1] != 1)
     lone_negative = (levels < 0) & (rest[0] >= 0) & (customary | small)
     return levels[suspect & (far | lone_negative)].tolist()
 

@@ -54,12 +54,14 @@ def _split(lines: list[str], sep: str) -> Iterator[Line]:
 def _aligned(lines: list[str]) -> list[Line]:
     """The cells of a printed table, whose names and text may hold spaces. None, of any other."""
     rows = {number: line.rstrip("\n") for number, line in enumerate(lines, 1) if line.strip()}
-    texts = list(rows.values())
+    widths = [len(row) for row in rows.values()]
+    titles = sum(width != widths[-1] for width in widths)
+    texts = list(rows.values())[titles:]
     if len(set(map(len, texts))) != 1 or "  " not in "".join(texts[:2]) or '"' in texts[0]:
         return []
     ink = np.array(texts).view("U1").reshape(len(texts), -1) != " "
     cuts = [0, *np.flatnonzero(ink[1:, :-1].any(0) & ~ink[:, 1:].any(0)) + 1, None]
-    found = [(n, [row[a:b].strip() for a, b in pairwise(cuts)]) for n, row in rows.items()]
+    found = [(n, [row[a:b].strip() for a, b in pairwise(cuts)]) for n, row in rows.items()][titles:]
     if found[1:] and not found[0][1][0] and not any(found[1][1][1:]):  # pandas' name of the index
         found[0][1][0] = found.pop(1)[1][0]
-    return found
+    return [*_split(lines[: min(list(rows)[titles:]) - 1], " "), *found]

@@ -24,7 +24,9 @@ def _pattern(decimal: str, grouping: str) -> re.Pattern[str]:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _PLAIN = re.compile(r"[-+.0-9eEna]*")
 _CODE = re.compile(rf"[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|inf)")
-_DECORATED = re.compile(r"[-+(<>]?[$€£]? ?-?\d[\d.,]* ?[%$€£)]?|[-+]?inf(inity)?", re.IGNORECASE)
+_DECORATED = re.compile(  # but no date, such as 05.01.2024
+    r"(?!\d+\.\d\d?\.\d)[-+(<>]?[$€£]? ?-?\d[\d.,]* ?[-%$€£)]?|[-+]?inf(inity)?", re.IGNORECASE
+)
 
 
 def is_number(cell: object) -> bool:

@@ -65,7 +65,7 @@ def from_lines(lines: list[Line], layout: Layout) -> Sheet:
     body, notes = lines[start:], []
     if headed:
         first, *rest = map(clean_name, lines[start][1])
-        header = [first.removeprefix("# "), *rest][first == "#" and layout.sep == " " :]
+        header = [re.sub("^# (?!of )", "", first), *rest][first == "#" and layout.sep == " " :]
         body = _below_header(lines, start, skipped, layout)
         if ignored := sorted({n for n, _ in lines[start + 1 :]} - {n for n, _ in body}):
             notes = [f"Left out (units, or the header again): line {listed(ignored)}"]
@@ -154,12 +154,15 @@ def _wordy(rows: list[list[Any]], layout: Layout) -> list[str]:
         str(c) for c, u in zip(rows[0], under, strict=True) if 2 * sum(map(is_number, u)) > len(u)
     ]
     words = [cell for cell in above if not is_number(cell) and cell.lower() not in blank]
-    return words if len(words) > sum(map(is_number, above)) else []
+    numbers = [cell for cell in above if is_number(cell) and cell != "1"]  # 1 is also a unit.
+    return words if len(words) > len(numbers) else []
 
 
 def _below_header(lines: list[Line], start: int, skipped: list[Any], layout: Layout) -> list[Line]:
     """The rows, less a line of units and the headings that joined files repeat."""
     (top, header), body = lines[start], lines[start + 1 :]
+    if body and re.fullmatch("[-=:]+", "".join(map(str, body[0][1]))):  # a rule, or "no unit"
+        del body[0]
     while body and (words := _wordy([cells for _, cells in body[:20]], layout)):
         number, cells = body.pop(0)
         if cells != header and 2 * sum(bool(_UNITS.fullmatch(w)) for w in words) <= len(words):
@@ -171,13 +174,15 @@ def _below_header(lines: list[Line], start: int, skipped: list[Any], layout: Lay
     headings = skipped + [cells for _, cells in lines[: len(lines) - len(body)]]
     headings = [cells for cells in headings if not all(map(is_number, cells))]
     headings = [c for c in headings if c == header or not any(map(is_number, c))]
+    body = [line for line in body if line[1] not in headings]
+    names = {str(name).lower() for name in header} if header in headings else set()
     for number, cells in body:
-        if cells[0] in header and header in headings and cells != header and {*cells} == {*header}:
+        if str(cells[-1]).lower() in names and {str(cell).lower() for cell in cells} == names:
             raise ValueError(
-                f"line {number} repeats the header in another order: give the parts one order of "
-                "columns, or drop the second with --skip-footer"
+                f"line {number} repeats the header in another order or case: give the parts one "
+                f"order, or pass --skip-rows {number} if their columns do agree"
             )
-    return [line for line in body if line[1] not in headings]
+    return body
 
 
 def _check_widths(header: list[str], body: list[Line]) -> None:

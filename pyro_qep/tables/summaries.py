@@ -10,7 +10,7 @@ import pandas as pd
 from .sheet import Layout
 
 _MOST_ROWS = 10  # of summaries at one end
-_CHANCE, _CHANCE_IF_LABELLED = 1e-4, 1e-2  # that a row of data agrees so well
+_CHANCE, _CHANCE_IF_LABELLED = 1e-4, 0.1  # that a row of data agrees so well
 _PLACES = 10.0 ** -np.arange(13)
 
 
@@ -53,6 +53,8 @@ def _matches(body: np.ndarray, rows: np.ndarray, labelled: np.ndarray) -> dict[i
     statistics, n = _statistics(body), len(body)
     low, high = statistics["minimum"], statistics["maximum"]
     rounding = _half_unit(np.nan_to_num(body[:50])).min(0) % 0.5  # Whole numbers are exact.
+    scaled = np.nan_to_num((body[:200] - statistics["mean"]) / (high - low), posinf=0, neginf=0)
+    rank = np.clip(np.linalg.matrix_rank(scaled, rtol=0.05), 1, 4)
     for name, value in statistics.items():
         slack = rounding * {"sum": 2 * n**0.5, "median": 1}.get(name, 2 / n**0.5)
         tolerance = _half_unit(rows) + slack + 1e-6 * abs(value)
@@ -61,13 +63,16 @@ def _matches(body: np.ndarray, rows: np.ndarray, labelled: np.ndarray) -> dict[i
         for i in np.flatnonzero(agrees.sum(1) > misses):
             alike = abs(body - value) <= tolerance[i]
             chance = np.fmax(tolerance[i] / statistics["standard deviation"], alike.mean(0) - 1 / n)
-            outside = abs(value - (low + high) / 2) > high - low + 1
+            outside = (name == "sum") & (abs(value - (low + high) / 2) > high - low + 1)
             chance = np.fmin(chance, 1) / np.where(outside, n * n, 1)
             # Columns are correlated, so only a few count. Zeros are common, so they do not.
-            chance = np.sort(chance[agrees[i] & (rows[i] != 0)])[:4].prod() * 100.0 ** misses[i]
+            chance = (
+                np.sort(chance[agrees[i] & (rows[i] != 0)])[: 4 if labelled[i] else rank].prod()
+                * 100.0 ** misses[i]
+            )
             ordinary = name in ("minimum", "maximum") or alike[:, agrees[i]].all(1).any()
             if chance < (_CHANCE_IF_LABELLED if labelled[i] else 0 if ordinary else _CHANCE):
-                found.setdefault(i, name)
+                found.setdefault(int(i), name)
     return found
 
 

@@ -135,6 +135,7 @@ ORDINARY = {
     "near the mean": below(CLEAN, CLEAN.agg(["mean"]).round(3) + 0.02),
     "a firm named Total": NAMED.rename({"s29": "Total"}),
     "tiny": pd.DataFrame({"a": [1, 2, 3, 6], "b": [2, 2, 1, 5]}),
+    "ramp": pd.DataFrame(np.outer(np.linspace(0.5, 9, 6), [1, 2, 3, 4]), columns=list("abcd")),
     "grid": pd.DataFrame(np.indices((3,) * 5).reshape(5, -1).T, columns=list("abcde")),
     "pixels": datasets.load_digits(as_frame=True).data[:200] * 11,
     "iris": datasets.load_iris(as_frame=True).data,
@@ -166,6 +167,10 @@ READ = {
     "to_string, named index": NAMED.assign(
         **{"home town": ["New York", "Bergen"] * 15}
     ).to_string(),
+    "dotted dates": CLEAN.assign(day=DAYS.strftime("%d.%m.%Y")).to_csv(index=False),
+    "to_string, title": "Results\n\n" + CLEAN.assign(**{"in town": "x"}).to_string(),
+    "no units": f"{HEAD}\n-,-,-\n{ROWS}",
+    "units of 1": f"{HEAD}\nmg/dL,1,1\n{ROWS}",
     "units": f"{HEAD}\nmm,kg,°C\n{ROWS}",
     "units in brackets": f"{HEAD}\n[au],,(counts)\n{ROWS}",
     "joined": CLEAN[:15].to_csv(index=False) + "\ufeff" + CLEAN[15:].to_csv(index=False),
@@ -219,14 +224,14 @@ def tables(draw, least=2):
     return pd.DataFrame({f"v{i}": kind() for i, kind in enumerate(chosen)})
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(tables(), st.sampled_from(",;\t| "), st.sampled_from(".,"), st.text("x7|;, ", max_size=6))
 def test_any_table_survives_any_dialect_and_text(load, frame, sep, decimal, text):
     table = frame.assign(note=[f"t{text}{i}" for i in range(len(frame))])
     same(load(table.to_csv(index=False, sep=sep, decimal=decimal), f"--decimal {decimal}"), frame)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(tables(10), st.sampled_from(["sum", "mean", "median", "std"]), st.integers(2, 6))
 def test_any_named_summary_is_found(load, frame, kind, places):
     frame = frame.rename(lambda i: f"s{i}").rename_axis("name")

@@ -53,6 +53,7 @@ def test_files_as_people_save_them(tmp_path, kind):
     [
         (CLEAN.replace("1.5", "oops"), "'a', row 2 holds 'oops'", {"na": ["oops"]}),
         (CLEAN.replace("1.5", "15%"), "'15%'", None),
+        ("a,b\n1-,2\n3-,4\n", "'1-'", None),
         (CLEAN.replace("1.5", "-inf"), "row 2.*infinite", None),
         (CLEAN.replace("1.5", "1e999"), "infinite", None),
         ("a;b\n1,250;2\n3,500;4\n", "--decimal", {"decimal": ","}),
