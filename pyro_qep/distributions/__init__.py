@@ -1,10 +1,12 @@
 """The q-exponential family, its radial transform and its reparameteriser."""
 
+from .conditional import ConditionalQExponential
 from .family import MatrixQExponential, MultivariateQExponential, QExponential
 from .reparam import QExponentialReparam
 from .transform import RadialTransform
 
 __all__ = [
+    "ConditionalQExponential",
     "MatrixQExponential",
     "MultivariateQExponential",
     "QExponential",

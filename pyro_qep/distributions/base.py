@@ -5,13 +5,14 @@ import math
 from typing import Any, Self
 
 import torch
-from pyro.distributions import Delta, Independent, TorchDistribution
+from pyro.distributions import Delta, Independent, MaskedDistribution, TorchDistribution
 from torch import Tensor
 from torch.distributions import constraints, register_kl
 
-from . import radial
+from . import radial, runs
 from .roots import Root
-from .transform import RadialSupport, RadialTransform
+from .support import RadialSupport, check_spike, kept
+from .transform import RadialTransform
 
 Number = float | Tensor
 
@@ -39,7 +40,11 @@ positive_finite = _PositiveFinite()
 
 
 class QExponentialBase(TorchDistribution):
-    """A subclass names its parameters in ``arg_constraints`` and builds ``root`` from them."""
+    """A subclass names its parameters in ``arg_constraints`` and builds ``root`` from them.
+
+    :param ranks: for the scale's parameters, how many dimensions are not batch dimensions.
+    :param numbers: the names of the parameters that were given as plain numbers.
+    """
 
     has_rsample = True
     loc: Tensor
@@ -49,29 +54,49 @@ class QExponentialBase(TorchDistribution):
         self,
         parameters: dict[str, Tensor],
         scaling: str,
-        scale_batch: torch.Size,
+        ranks: dict[str, int],
         event_shape: torch.Size,
         validate_args: bool | None,
+        numbers: set[str],
     ) -> None:
         if scaling not in radial.SCALINGS:
             raise ValueError(f"scaling must be one of {radial.SCALINGS}, not {scaling!r}")
-        loc, q = parameters["loc"], parameters["q"]
-        loc_batch = loc.shape[: max(loc.dim() - len(event_shape), 0)]
-        batch_shape = torch.broadcast_shapes(loc_batch, scale_batch, q.shape)
+        loc, q, ranks = (
+            parameters["loc"],
+            parameters["q"],
+            ranks | {"loc": len(event_shape), "q": 0},
+        )
+        batch_shape = torch.broadcast_shapes(
+            *(
+                value.shape[: max(value.dim() - ranks[name], 0)]
+                for name, value in parameters.items()
+            )
+        )
         self.__dict__.update(parameters)
         self.loc, self.q = loc.expand(batch_shape + event_shape), q.expand(batch_shape)
         self.scaling = scaling
         super().__init__(batch_shape, event_shape, validate_args=validate_args)
-        stretch = radial.log_stretch(event_shape.numel(), q, scaling)
         #: Maps a standard normal event to this distribution.
-        self.transform = RadialTransform(loc, self._root(), q, stretch, event_shape)
+        self.transform = self._entrance = self._map(parameters)
+        trace = runs.prototype()
+        self._prototype: Any = None if trace is None else (trace, parameters, ranks, numbers)
 
-    def _root(self) -> Root:
+    def _root(self, parameters: dict[str, Tensor]) -> Root:
         raise NotImplementedError
+
+    def _map(self, parameters: dict[str, Tensor]) -> RadialTransform:
+        loc, q, shape = parameters["loc"], parameters["q"], self.event_shape
+        stretch = radial.log_stretch(shape.numel(), q, self.scaling)
+        return RadialTransform(loc, self._root(parameters), q, stretch, shape)
 
     @constraints.dependent_property(is_discrete=False)
     def support(self) -> RadialSupport:
-        return RadialSupport(self.transform)
+        if self._prototype is not None:  # An autoguide will keep this map.
+            trace, *details = self._prototype
+            for site in trace.nodes.values():
+                if _unwrapped(site.get("fn")) is self and not site["is_observed"]:
+                    self._entrance, self._prototype = self._map(kept(site, *details)), None
+        return RadialSupport(self._entrance)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> Self:
         new = copy.copy(self)
@@ -80,10 +105,6 @@ class QExponentialBase(TorchDistribution):
         new.q = self.q.expand(new._batch_shape)
         return new
 
-    def to_event(self, reinterpreted_batch_ndims: int | None = None) -> Any:
-        wrapped = super().to_event(reinterpreted_batch_ndims)
-        return self if wrapped is self else _Independent(self, wrapped.reinterpreted_batch_ndims)
-
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         return self.transform(self.loc.new_empty(self._extended_shape(sample_shape)).normal_())
 
@@ -91,6 +112,7 @@ class QExponentialBase(TorchDistribution):
         """At ``loc`` this is +inf for q < 2, -inf for q > 2, and the Gaussian's value at q = 2."""
         if self._validate_args:
             self._validate_sample(value)
+        check_spike(value, self.transform)
         d, q, stretch = self.event_shape.numel(), self.transform.q.double(), self.transform.stretch
         _, log_r, at_loc = self.transform.polar(value)
         peak = torch.where(q == 2, -d / 2 * radial.LOG_2PI, (2 - q.detach()) * math.inf)
@@ -122,19 +144,20 @@ class QExponentialBase(TorchDistribution):
         return (factor * self.transform.root.diagonal()).expand(self.loc.shape)
 
 
-class _Independent(Independent):
-    """A type of our own, for the rule below to recognise."""
-
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "_Independent":
-        count = self.reinterpreted_batch_ndims
-        return _Independent(self.base_dist.expand((*batch_shape, *self.event_shape[:count])), count)
+def _unwrapped(law: Any) -> Any:
+    while isinstance(law, Independent | MaskedDistribution):
+        law = law.base_dist
+    return law
 
 
 @register_kl(Delta, QExponentialBase)
-@register_kl(Delta, _Independent)
+@register_kl(Delta, Independent)
+@register_kl(Delta, MaskedDistribution)
 def _point_divergence(point: Delta, law: TorchDistribution) -> Tensor:
     """An autoguide's site is a point that carries the radial map's Jacobian as its density.
 
-    Pyro's own rule drops that term, and ``TraceMeanField_ELBO`` would fall into the spike.
+    Pyro's own rule drops that term, and ``TraceMeanField_ELBO`` would fall into the spike. Other
+    families keep Pyro's rule.
     """
-    return point.log_prob(point.v) - law.log_prob(point.v)
+    ours = isinstance(_unwrapped(law), QExponentialBase)
+    return point.log_prob(point.v) - law.log_prob(point.v) if ours else -law.log_prob(point.v)

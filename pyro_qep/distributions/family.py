@@ -27,6 +27,10 @@ def _given(**parameters: Number | None) -> dict[str, Tensor]:
     return dict(zip(given, as_tensors(*given.values()), strict=True))
 
 
+def _numbers(**parameters: Number | None) -> set[str]:
+    return {name for name, value in parameters.items() if not isinstance(value, Tensor)}
+
+
 class QExponential(QExponentialBase):
     """The scalar law: u = loc + scale * sign(z) |z|^(2/q), for a standard normal z.
 
@@ -46,11 +50,14 @@ class QExponential(QExponentialBase):
         validate_args: bool | None = None,
     ) -> None:
         given = _given(loc=loc, scale=scale, q=q)
-        super().__init__(given, scaling, given["scale"].shape, torch.Size(), validate_args)
+        numbers = _numbers(loc=loc, scale=scale, q=q)
+        super().__init__(given, scaling, {"scale": 0}, torch.Size(), validate_args, numbers)
         self.scale = self.scale.expand(self.batch_shape)
+        if scaling == "unit" and type(self) is QExponential:
+            self.__class__ = UnitQExponential
 
-    def _root(self) -> Root:
-        return DiagonalRoot(self.scale, 0)
+    def _root(self, parameters: dict[str, Tensor]) -> Root:
+        return DiagonalRoot(parameters["scale"], 0)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> Self:
         new = super().expand(batch_shape)
@@ -69,7 +76,30 @@ class QExponential(QExponentialBase):
         return torch.where(z == 0, self.loc, torch.where(z.isinf(), z, inner))
 
 
+class UnitQExponential(QExponential):
+    """What ``QExponential(..., scaling="unit")`` gives.
+
+    Pyro rebuilds a law as ``type(law)(**tensors)``, so the scaling has to live in the type.
+    """
+
+    def __init__(
+        self,
+        loc: Number,
+        scale: Number,
+        q: Number,
+        scaling: str = "unit",
+        validate_args: bool | None = None,
+    ) -> None:
+        super().__init__(loc, scale, q, scaling, validate_args)
+
+
 class _SeveralForms(QExponentialBase):
+    @property
+    def scale(self) -> Tensor:
+        raise AttributeError(
+            f"{type(self).__name__} has no scale. For LocScaleReparam, use QExponentialReparam."
+        )
+
     @property
     def arg_constraints(self) -> dict[str, Any]:  # type: ignore[override]
         return {name: rule for name, rule in _CONSTRAINTS.items() if name in vars(self)}
@@ -113,10 +143,11 @@ class MultivariateQExponential(_SeveralForms):
             raise ValueError(
                 f"loc has {given['loc'].size(-1)} coordinates and {self._form} {scale.size(-1)}"
             )
-        super().__init__(given, scaling, scale.shape[:-rank], scale.shape[-1:], validate_args)
+        ranks, numbers = {self._form: rank}, _numbers(loc=loc, q=q)
+        super().__init__(given, scaling, ranks, scale.shape[-1:], validate_args, numbers)
 
-    def _root(self) -> Root:
-        scale = vars(self)[self._form]
+    def _root(self, parameters: dict[str, Tensor]) -> Root:
+        scale = parameters[self._form]
         if self._form == "scale_diag":
             return DiagonalRoot(scale, 1)
         return VectorRoot(scale if self._form == "scale_tril" else torch.linalg.cholesky(scale))
@@ -162,13 +193,13 @@ class MatrixQExponential(_SeveralForms):
         scale = given[self._form]
         if loc.dim() < 2 or scale.dim() < 2 or scale.size(-2) != loc.size(-2):
             raise ValueError(f"loc and {self._form} must be matrices with as many rows")
-        batch = torch.broadcast_shapes(scale.shape[:-2], given.get("noise", given["q"]).shape)
-        super().__init__(given, scaling, batch, loc.shape[-2:], validate_args)
+        ranks, numbers = {self._form: 2, "noise": 0}, _numbers(q=q, noise=noise)
+        super().__init__(given, scaling, ranks, loc.shape[-2:], validate_args, numbers)
 
-    def _root(self) -> Root:
-        scale, n_columns = vars(self)[self._form], self.event_shape[-1]
+    def _root(self, parameters: dict[str, Tensor]) -> Root:
+        scale, n_columns = parameters[self._form], self.event_shape[-1]
         if self._form == "scale_diag":
             return DiagonalRoot(scale.expand(scale.shape[:-2] + self.event_shape), 2)
         if self._form == "scale_tril":
             return ColumnRoot(scale, n_columns)
-        return LowRankRoot(scale, vars(self)["noise"], n_columns)
+        return LowRankRoot(scale, parameters["noise"], n_columns)

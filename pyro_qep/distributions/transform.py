@@ -1,8 +1,11 @@
-"""The radial map from a standard normal to a q-exponential, and the support that carries it."""
+"""The radial map from a standard normal to a q-exponential."""
+
+import copy
+from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.distributions import Transform, biject_to, constraints, transform_to
+from torch.distributions import Transform, constraints
 
 from . import radial
 from .roots import Root
@@ -30,6 +33,19 @@ class RadialTransform(Transform):
     def sign(self) -> int:
         return 1
 
+    def with_cache(self, cache_size: int = 1) -> Self:
+        if cache_size == self._cache_size:
+            return self
+        twin = copy.copy(self)
+        Transform.__init__(twin, cache_size)
+        return twin
+
+    def forward_shape(self, shape: Any) -> torch.Size:
+        own = torch.broadcast_shapes(self.q.shape, self.root.log_det().shape) + self.event_shape
+        return torch.broadcast_shapes(shape, self.loc.shape, own)
+
+    inverse_shape = forward_shape
+
     def detach(self) -> "RadialTransform":
         loc, q, stretch = self.loc.detach(), self.q.detach(), self.stretch.detach()
         return RadialTransform(loc, self.root.detach(), q, stretch, self.event_shape)
@@ -51,12 +67,15 @@ class RadialTransform(Transform):
     def _call(self, x: Tensor) -> Tensor:
         direction, log_t, zero = radial.polar(self._flatten(x))
         log_r = log_t * (2 / self.q.double()) - self.stretch
-        offset = self.root.color(self._with_length(direction, log_r, zero))
+        # At zero the slope is 0 for q < 2, but the Gaussian's must stay 1, or a MAP never starts.
+        linear = self._unflatten(self._flatten(x) * (zero & (self.q == 2)).unsqueeze(-1))
+        offset = self.root.color(self._with_length(direction, log_r, zero) + linear)
         limits = torch.finfo(offset.dtype)
         least = (self.loc.detach().abs() * limits.eps).clamp(min=limits.tiny**0.75)
         lost = self._flatten(offset.abs() < least).all(-1)
         lost = lost.reshape(lost.shape + (1,) * len(self.event_shape))
-        return self.loc + torch.where(lost, least.copysign(offset.detach()), offset)
+        moved = least.copysign(offset.detach()) + (offset - offset.detach())
+        return self.loc + torch.where(lost, moved, offset)
 
     def _inverse(self, y: Tensor) -> Tensor:
         direction, log_r, zero = self.polar(y)
@@ -67,24 +86,3 @@ class RadialTransform(Transform):
         log_t = (log_r + self.stretch) * half_q
         radial_part = (log_r - log_t) * (self.event_shape.numel() / 2) - half_q.log()
         return (radial_part + self.root.log_det()).to(y.dtype)
-
-
-class RadialSupport(constraints.Constraint):
-    """All of real space, entered through the radial map.
-
-    NUTS and the autoguides ask the support for their unconstrained coordinates, so they move in
-    z, where the law is normal. They keep the map they first see, hence it carries no gradient.
-    """
-
-    def __init__(self, transform: RadialTransform) -> None:
-        self.transform = transform.detach()
-        self.event_dim = len(transform.event_shape)
-
-    def check(self, value: Tensor) -> Tensor:
-        return self.transform.domain.check(value)
-
-
-@biject_to.register(RadialSupport)
-@transform_to.register(RadialSupport)
-def _radial_map(support: RadialSupport) -> RadialTransform:
-    return support.transform

@@ -1,0 +1,26 @@
+"""Which runs of a Pyro model are under way. This is the one reader of Pyro's handler stack."""
+
+from itertools import pairwise
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pyro.poutine import Trace
+from pyro.poutine.runtime import _PYRO_STACK
+from pyro.poutine.trace_messenger import TraceMessenger
+
+_notes: WeakKeyDictionary[Trace, dict[Any, Any]] = WeakKeyDictionary()
+
+
+def notes() -> list[dict[Any, Any]]:
+    """One dict for each trace being recorded, the innermost last. It lasts as long as its trace."""
+    tracers = (handler for handler in _PYRO_STACK if isinstance(handler, TraceMessenger))
+    return [_notes.setdefault(tracer.trace, {}) for tracer in tracers]
+
+
+def prototype() -> Trace | None:
+    """The trace being recorded, if it is the one run from which an autoguide takes its sites."""
+    for outer, inner in pairwise(_PYRO_STACK):
+        rule = getattr(vars(inner).get("hide_fn"), "__name__", "")
+        if isinstance(outer, TraceMessenger) and rule.endswith("prototype_hide_fn"):
+            return outer.trace
+    return None
