@@ -6,7 +6,6 @@ independent, so short or shallow chains fail the test.
 """
 
 import argparse
-from functools import partial
 
 import numpy as np
 import torch
@@ -14,10 +13,8 @@ from joblib import Parallel, delayed
 from scipy.stats import chisquare
 
 from pyro_qep import MultivariateQExponential
-from pyro_qep.inference.jumps import jump
-from pyro_qep.inference.nuts import run_chain
+from pyro_qep.inference.exact import HYPERPRIORS, POSTERIORS, sample
 from pyro_qep.kernels import RBF
-from pyro_qep.lvm.dense import HYPERPRIORS, DensePosterior
 
 Q, ROWS, COLUMNS = 1.5, 4, 2
 KEPT, THINNING, WARMUP, DEPTH = 9, 10, 100, 5
@@ -39,16 +36,16 @@ def ranks(coupling: str, seed: int) -> list[int]:
     else:
         F = torch.linalg.cholesky(K + 1e-10 * eye) @ torch.randn(ROWS, COLUMNS).double()
         Y = F + noise.sqrt() * draw(COLUMNS, ROWS)
-    truth = torch.cat([logs, (X[0] - X[1]).abs() / lengthscale])
+    truth = [noise, variance, lengthscale, (X[0, 0] - X[1, 0]).abs() / lengthscale]
 
-    target = DensePosterior(Y, 1, Q, Q, coupling, RBF(1))
-    start = torch.randn(sum(target.sizes)).double()
-    states, _ = run_chain(
-        target.log_density, partial(jump, target), start, KEPT * THINNING, WARMUP, 0.8, DEPTH
-    )
-    points = [target.point(state) for state in states[THINNING - 1 :: THINNING]]
-    draws = torch.stack([torch.cat([p.logs, (p.scaled[0] - p.scaled[1]).abs()]) for p in points])
-    return (draws < truth).sum(0).tolist()
+    target, generator = POSTERIORS[coupling](Y, 1, Q, Q, RBF(1)), np.random.default_rng(seed)
+    start = generator.normal(size=target.n_normal + target.n_extra)
+    draws, _ = sample(target, start, generator, KEPT * THINNING, WARMUP, 0.8, DEPTH)
+    kept = [
+        np.hstack([*(found[name] for name in HYPERPRIORS), np.ptp(found["X"][:2])])
+        for found in draws[THINNING - 1 :: THINNING]
+    ]
+    return (np.array(kept) < np.array(truth)).sum(0).tolist()
 
 
 def main() -> None:

@@ -1,21 +1,17 @@
 """NUTS on a small table, started from an SVI fit."""
 
 import warnings
-from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
 from joblib import Parallel, cpu_count, delayed
 from torch import nn
 
 from ..estimators import QEPLVM, inputs, options
 from ..estimators.advice import FitWarning
-from ..inference.jumps import jump
-from ..inference.nuts import run_chain
+from ..inference.exact import POSTERIORS, DensePosterior, sample
 from ..kernels import ARDKernel, Linear
 from ..lvm import QEPLVMGuide
-from ..lvm.dense import DensePosterior
 from . import symmetry
 from .data import to_arviz
 
@@ -104,20 +100,16 @@ class Sampler:
         )
 
     def _chain(self, target: DensePosterior, guide: QEPLVMGuide, seed: int) -> tuple[dict, dict]:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            states, stats = run_chain(
-                target.log_density, partial(jump, target), target.start(guide), *self.settings
-            )
-            return _stacked([target.describe(state) for state in states]), stats
+        generator, noise = np.random.default_rng(seed), guide.model.noise.variance()
+        start = target.start(guide.loc, guide.log_scale.exp(), noise, generator)
+        draws, stats = sample(target, start, generator, *self.settings)
+        return _stacked(draws), stats
 
     def run(self, lvm: QEPLVM, seed: int) -> Any:
         table, model = lvm._training, lvm.model_
         assert table is not None
         kernel, Y = model.decoder.kernel, table.rows(slice(None), model.origin).values
-        target = DensePosterior(
-            Y, model.n_components, lvm.q_, lvm.latent_q_, model.coupling, kernel
-        )
+        target = POSTERIORS[model.coupling](Y, model.n_components, lvm.q_, lvm.latent_q_, kernel)
         seeds = np.random.default_rng(seed).integers(2**31, size=self.num_chains).tolist()
         chains = Parallel(self.n_jobs)(delayed(self._chain)(target, lvm.guide_, s) for s in seeds)
         draws, stats = map(_stacked, zip(*chains, strict=True))

@@ -10,33 +10,50 @@ proportional to exp(-h(u) d/2) on (0, pi), and
 """
 
 import math
+from collections.abc import Callable
 
+import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import logsigmoid
+from scipy.special import log_expit
 
 from . import radial
 
+Array = np.ndarray
+
 
 class ScaleMixture:
-    """Three unconstrained numbers stand for the precision of one unit-scaled vector."""
+    """Three unconstrained numbers stand for the precision of one unit-scaled vector. In NumPy."""
 
     def __init__(self, size: int, q: float) -> None:
         a = self.a = q / 2
         self.half, self.rest = size / 2, (1 - a) * size / 2
         log_v = float(radial.log_variance(size, torch.tensor(q, dtype=torch.float64)))
         self.offset = (1 - 1 / a) * math.log(2) + log_v
-        self.angles = torch.tensor([a, 1 - a, 1], dtype=torch.float64) * math.pi
-        self.powers = torch.tensor([a, 1 - a, -1], dtype=torch.float64)
+        self.angles, self.powers = np.array([[a], [1 - a], [1]]) * math.pi, np.array([a, 1 - a, -1])
+        self.rates = self.powers * self.angles[:, 0]
 
-    def __call__(self, free: Tensor) -> tuple[Tensor, Tensor]:
-        """The log precision, and the log density of ``free`` [..., 3] up to a constant."""
-        a, logs = self.a, logsigmoid(free[..., :2])
-        log_u, log_w = logs.unbind(-1)
-        log_e = free[..., 2] + math.log1p(self.rest)
-        h = (log_u.exp()[..., None] * self.angles).sin().log() @ self.powers
-        log_b = (-(log_w / self.rest).expm1()).log()  # w = (1 - B)^rest has light tails at any q.
-        jacobians = (2 * logs - free[..., :2]).sum(-1)
-        log_density = jacobians - self.half * h + (a * self.half - 1) * log_b
-        log_density = log_density + (1 + self.rest) * log_e - log_e.exp()
-        return (h - (1 - a) * log_e) / a - log_b + self.offset, log_density
+    def __call__(self, free: Array) -> tuple[Array, Array, Callable[[Array], Array]]:
+        """For ``free`` [3, N]: the log precisions, and the log densities up to a constant.
+
+        The last result takes the derivative of some function in the log precisions, and gives the
+        flat gradient in ``free`` of that function plus the log densities.
+        """
+        a, logs = self.a, log_expit(free[:2])
+        shares = np.exp(logs)  # u / pi, and w = (1 - B)^rest, which has light tails at any q.
+        angles, log_e = self.angles * shares[0], free[2] + math.log1p(self.rest)
+        b, e = -np.expm1(logs[1] / self.rest), np.exp(log_e)
+        h, log_b, jacobians = (
+            self.powers.dot(np.log(np.sin(angles))),
+            np.log(b),
+            2 * logs - free[:2],
+        )
+        log_density = jacobians[0] + jacobians[1] - self.half * h + (a * self.half - 1) * log_b
+        log_density += (1 + self.rest) * log_e - e
+
+        def back(slope: Array) -> Array:
+            d_log_u = (slope / a - self.half) * self.rates.dot(shares[0] / np.tan(angles))
+            d_log_w = (a * self.half - 1 - slope) * (1 - 1 / b) / self.rest
+            first = np.array([d_log_u, d_log_w]) * (1 - shares) + (1 - 2 * shares)
+            return np.concatenate([first.ravel(), slope * (1 - 1 / a) + (1 + self.rest) - e])
+
+        return h / a + (1 - 1 / a) * log_e - log_b + self.offset, log_density, back

@@ -2,10 +2,13 @@
 
 ``d`` is the size of one event, ``r`` the squared Mahalanobis distance from the location, and
 ``v`` the variance of one unscaled coordinate. Everything is in logs: at q = 0.05, r passes 1e200.
+``log_density``, ``weight`` and ``push_factor`` take tensors, or NumPy arrays and numbers.
 """
 
 import math
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +16,11 @@ SCALINGS = ("none", "process", "unit")
 LOG_2PI = math.log(2 * math.pi)
 
 Size = int | Tensor
+Values = TypeVar("Values", Tensor, np.ndarray)
+
+
+def _exp(x: Any) -> Any:
+    return np.exp(x) if isinstance(x, np.ndarray | float) else x.exp()
 
 
 def _log(d: Size) -> float | Tensor:
@@ -36,7 +44,7 @@ def log_stretch(d: Size, q: Tensor, scaling: str) -> Tensor:
     return torch.zeros_like(q, dtype=torch.float64)
 
 
-def log_density(log_r: Tensor, d: Size, q: Tensor, stretch: Tensor) -> Tensor:
+def log_density(log_r: Values, d: Any, q: Any, stretch: Any) -> Values:
     """Log density at squared radius r, for the scale matrix ``I * exp(-stretch)``.
 
     With t = (r e^stretch)^(q/2), which is chi-squared, this is
@@ -44,14 +52,15 @@ def log_density(log_r: Tensor, d: Size, q: Tensor, stretch: Tensor) -> Tensor:
     """
     half_q = q / 2
     log_t = (log_r + stretch) * half_q
-    return (log_t - log_r - LOG_2PI) * (d / 2) - log_t.exp() / 2 + half_q.log()
+    log_half_q = math.log(half_q) if isinstance(half_q, float) else half_q.log()
+    return (log_t - log_r - LOG_2PI) * (d / 2) - _exp(log_t) / 2 + log_half_q
 
 
-def weight(log_r: Tensor, d: Size, q: Tensor, stretch: Tensor) -> Tensor:
+def weight(log_r: Values, d: Any, q: Any, stretch: Any) -> Values:
     """-2 d(log density)/dr: the precision of the Gaussian that touches the density at r."""
     half_q = q / 2
-    t = ((log_r + stretch) * half_q).exp()
-    return (t * half_q + (1 - half_q) * d) * (-log_r).exp()
+    t = _exp((log_r + stretch) * half_q)
+    return (t * half_q + (1 - half_q) * d) * _exp(-log_r)
 
 
 def entropy(d: int, q: Tensor, stretch: Tensor) -> Tensor:
@@ -61,9 +70,9 @@ def entropy(d: int, q: Tensor, stretch: Tensor) -> Tensor:
     return d / 2 * (LOG_2PI + 1 - stretch + (2 / q - 1) * mean_log_t) - (q / 2).log()
 
 
-def push_factor(log_t: Tensor, q: Tensor, stretch: Tensor) -> Tensor:
+def push_factor(log_t: Values, q: Any, stretch: Any) -> Values:
     """What multiplies a standard normal vector of squared length t to make it q-exponential."""
-    return (log_t * (1 / q - 0.5) - stretch / 2).exp()
+    return _exp(log_t * (1 / q - 0.5) - stretch / 2)
 
 
 def polar(vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:

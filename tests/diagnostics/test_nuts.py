@@ -1,41 +1,93 @@
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
 from helpers import assert_mean, curve, double
 from pyro import poutine
-from scipy import stats
+from pyro.contrib import gp
+from scipy import optimize, special, stats
 
 from pyro_qep import ExactQEPLVMModel, MultivariateQExponential, run_nuts
 from pyro_qep.diagnostics import symmetry
-from pyro_qep.inference.jumps import jump
-from pyro_qep.inference.nuts import run_chain
-from pyro_qep.kernels import RBF, Linear, Matern32
-from pyro_qep.lvm.dense import HYPERPRIORS, DensePosterior
+from pyro_qep.inference.exact import HYPERPRIORS, POSTERIORS, sample
+from pyro_qep.inference.exact.jumps import jump
+from pyro_qep.inference.exact.nuts import run_chain
+from pyro_qep.kernels import RBF, Linear, Matern32, Matern52
 
 
-@pytest.mark.parametrize("kind", [RBF, Matern32, Linear])
-def test_the_target_is_the_exact_pyro_model(kind):
+class Subclass(Matern32):
+    """Goes through autograd."""
+
+
+KINDS = [RBF, Matern32, Matern52, Linear, Subclass]
+TWO_ROWS = double([[1.5, -1.2], [-0.4, 0.9]])
+
+
+@pytest.fixture
+def generator():
+    return np.random.default_rng(0)
+
+
+def any_state(target, generator):
+    return generator.normal(size=target.n_normal + target.n_extra)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("coupling", "q"), [("joint", 1.5), ("row", 2)])
+def test_the_target_is_the_exact_pyro_model(kind, coupling, q, generator):
     Y = torch.randn(6, 3).double()
-    target, gaps = DensePosterior(Y, 2, 1.5, 1.5, "joint", kind(2)), []
-    for state in torch.randn(3, 16).double():
-        X, logs = target.latents(state), target.point(state).logs.exp()
+    target, gaps = POSTERIORS[coupling](Y, 2, q, q, kind(2)), []
+    for state in generator.normal(size=(3, 16)):
+        point = target.point(state)
+        X, logs = double(point.X), double(point.logs).exp()
         kernel = kind(2, logs[1], logs[2:])
-        model = ExactQEPLVMModel(6, 3, kernel=kernel, noise=logs[0].item(), scaling="unit")
+        model = ExactQEPLVMModel(6, 3, q=q, kernel=kernel, noise=logs[0].item(), scaling="unit")
         trace = poutine.trace(poutine.condition(model, {"X": X})).get_trace(Y)
         jacobian = trace.nodes["X"]["fn"].transform.log_abs_det_jacobian(None, X)
-        expected = trace.log_prob_sum() + jacobian - state[12:].square().sum() / 2
-        gaps.append((expected - target.log_density(state)).item())
+        expected = trace.log_prob_sum() + jacobian - np.square(state[12:]).sum() / 2
+        gaps.append(expected.item() - target.log_density(state)[0])
+        found = target.kernel.cross(
+            point.X[:2] * point.shrink, point.X * point.shrink, point.logs[1]
+        )
+        np.testing.assert_allclose(found[0], kernel(X[:2], X).detach(), atol=1e-9)
+        np.testing.assert_allclose(found[1], kernel(X[:2], diag=True).detach())
     assert np.ptp(gaps) < 1e-6
 
 
-@pytest.mark.parametrize("coupling", ["joint", "row"])
-def test_the_targets_gradient(coupling):
-    target = DensePosterior(torch.randn(4, 3).double(), 2, 1.2, 1.5, coupling, RBF(2))
-    assert torch.autograd.gradcheck(
-        target.log_density, torch.randn(sum(target.sizes)).double().requires_grad_()
-    )
+@pytest.mark.parametrize("kind", [*KINDS, gp.kernels.RBF, lambda d: RBF(d) + Linear(d)])
+@pytest.mark.parametrize(("coupling", "q"), [("joint", 1.2), ("row", 0.6), ("row", 2)])
+def test_the_targets_gradient(kind, coupling, q, generator):
+    target = POSTERIORS[coupling](torch.randn(4, 3), 2, q, 1.5, kind(2))
+    state = any_state(target, generator)
+    expected = optimize.approx_fprime(state, lambda x: target.log_density(x)[0], 1e-7)
+    np.testing.assert_allclose(target.log_density(state)[1], expected, rtol=1e-4, atol=1e-4)
+
+
+def test_the_sampler_on_a_skewed_and_badly_scaled_law(generator):
+    """Logs of gamma variables, in units from 0.01 to 100."""
+    units, shapes = np.array([0.01, 1, 100]), np.array([1.0, 2, 5])
+
+    def density(x):
+        return float(shapes @ (x / units) - np.exp(x / units).sum()), (
+            shapes - np.exp(x / units)
+        ) / units
+
+    with np.errstate(over="ignore"):
+        draws, found = run_chain(density, lambda x: x, units, generator, 8000, 500, 0.8, 8)
+    for logs, shape in zip((draws / units).T, shapes, strict=True):
+        assert_mean(logs, float(special.digamma(shape)))
+        assert_mean((logs - special.digamma(shape)) ** 2, float(special.polygamma(1, shape)))
+    assert found["n_steps"].mean() < 10  # Without the mass matrix it takes all 255.
+    np.testing.assert_allclose(found["lp"][:5], [density(x)[0] for x in draws[:5]])
+    assert_mean(found["energy"][1:] + found["lp"][:-1], 1.5)  # The kinetic energy.
+
+
+def test_a_wall_is_a_divergence_and_is_never_crossed(generator):
+    def density(x):
+        return (-x @ x / 2 if x[0] > 0 else np.nan), -x
+
+    draws, found = run_chain(density, lambda x: x, np.ones(1), generator, 3000, 100, 0.8, 4)
+    assert found["diverging"].any() and draws.min() > 0
+    assert_mean(draws[:, 0], (2 / np.pi) ** 0.5)
 
 
 def weighted_prior(Y, coupling, q):
@@ -65,26 +117,47 @@ def weighted_prior(Y, coupling, q):
 
 
 @pytest.mark.parametrize("coupling", ["joint", "row"])
-def test_nuts_matches_quadrature(coupling):
-    Y = double([[1.5, -1.2], [-0.4, 0.9]])
-    weights, distance, log_noise = weighted_prior(Y, coupling, 1.2)
-    target = DensePosterior(Y, 1, 1.2, 1.2, coupling, RBF(1))
-    start = torch.randn(sum(target.sizes)).double()
-    states, _ = run_chain(target.log_density, partial(jump, target), start, 700, 100, 0.8, 3)
-    points = [target.point(state) for state in states]
-    assert_mean([float(p.scaled.diff(dim=0).abs()) for p in points], weights @ distance)
-    assert_mean([float(p.logs[0]) for p in points], weights @ log_noise)
+def test_nuts_matches_quadrature(coupling, generator):
+    weights, distance, log_noise = weighted_prior(TWO_ROWS, coupling, 1.2)
+    target = POSTERIORS[coupling](TWO_ROWS, 1, 1.2, 1.2, RBF(1))
+    draws, _ = sample(target, any_state(target, generator), generator, 2500, 200, 0.8, 3)
+    assert_mean([np.ptp(draw["X"]) for draw in draws], weights @ distance)
+    assert_mean([np.log(draw["noise"]) for draw in draws], weights @ log_noise)
 
 
 @pytest.mark.parametrize("coupling", ["joint", "row"])
-def test_jumps_alone_match_quadrature(coupling):
-    target = DensePosterior(double([[1.5, -1.2], [-0.4, 0.9]]), 1, 1.0, 1.0, coupling, RBF(1))
-    state = torch.randn(sum(target.sizes)).double()
-    grid = torch.cartesian_prod(*[torch.linspace(-4, 4, 36).double()] * 2)
-    weights = torch.stack([target.log_density(torch.cat([z, state[2:]])) for z in grid]).softmax(0)
-    draws = torch.stack([(state := jump(target, state))[:2] for _ in range(1000)])
+def test_jumps_alone_match_quadrature(coupling, generator):
+    target = POSTERIORS[coupling](TWO_ROWS, 1, 1.0, 1.0, RBF(1))
+    state = any_state(target, generator)
+    grid = np.reshape(np.meshgrid(*[np.linspace(-4, 4, 60)] * 2), (2, -1)).T
+    weights = special.softmax([target.log_density(np.append(z, state[2:]))[0] for z in grid])
+    draws = np.array([(state := jump(target, generator, state))[:2] for _ in range(3000)])
     assert_mean(draws.prod(1), weights @ grid.prod(1))
-    assert_mean(draws.square().sum(1), weights @ grid.square().sum(1))
+    assert_mean(np.square(draws).sum(1), weights @ np.square(grid).sum(1))
+
+
+def test_a_rows_predictions_are_the_gps(generator):
+    Y = torch.randn(4, 2).double().numpy()
+    target = POSTERIORS["row"](double(Y), 1, 2, 2, RBF(1))
+    state = any_state(target, generator)
+    point, draws = target.point(state), [target.describe(state, generator) for _ in range(2000)]
+    C, K = point.covariance, point.covariance - np.diag(point.noise)
+    whole = stats.multivariate_normal(cov=C).logpdf(Y.T).sum()
+    rest = stats.multivariate_normal(cov=C[1:, 1:]).logpdf(Y[1:].T).sum()
+    assert draws[0]["log_likelihood"][0] == pytest.approx(whole - rest)
+    mean = K @ np.linalg.solve(C, Y)
+    np.testing.assert_allclose(draws[0]["fitted"], mean)
+    squares = [(draw["Y"] - mean)[0, 0] ** 2 for draw in draws]
+    assert_mean(squares, (C - K @ np.linalg.solve(C, K))[0, 0])
+
+
+def test_a_run_repeats_and_leaves_the_global_generators_alone():
+    before = torch.get_rng_state(), np.random.get_state()[1].copy()
+    settings = {"q": 1.5, "num_chains": 2, "num_samples": 5, "n_jobs": 1, "random_state": 0}
+    first, second = (run_nuts(curve(12)[0], 1, **settings).posterior["X"] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    assert torch.equal(before[0], torch.get_rng_state())
+    np.testing.assert_array_equal(before[1], np.random.get_state()[1])
 
 
 def test_alignment_undoes_turns_mirrors_and_shifts():

@@ -7,7 +7,7 @@ import torch
 from helpers import double
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 from pyro_qep import MultivariateQExponential, QExponential
 from pyro_qep.distributions.mixture import ScaleMixture
@@ -99,11 +99,11 @@ def test_no_gaussian_kl_is_inherited():
 @pytest.mark.parametrize(("d", "q"), [(1, 1.0), (5, 1.5), (5, 0.4), (12, 1.95)])
 def test_the_scale_mixture_is_the_q_exponential(d, q):
     axes = [np.linspace(-16, 14, 91), np.linspace(-12, 48, 181), np.linspace(-12, 3, 91)]
-    log_precision, log_density = ScaleMixture(d, q)(torch.cartesian_prod(*map(double, axes)))
-    weights = log_density.softmax(0).numpy()
+    log_precision, log_density, _ = ScaleMixture(d, q)(np.reshape(np.meshgrid(*axes), (3, -1)))
+    weights = special.softmax(log_density)
     kept = weights > 1e-10
     log_v = 2 / q * math.log(2) + math.lgamma(d / 2 + 2 / q) - math.lgamma(d / 2) - math.log(d)
     for p in (0.1, 0.5, 0.9):
         r = stats.chi2.ppf(p, d) ** (2 / q) / math.exp(log_v)
-        mixed = weights[kept] @ stats.chi2.cdf(r * log_precision.exp().numpy()[kept], d)
+        mixed = weights[kept] @ stats.chi2.cdf(r * np.exp(log_precision[kept]), d)
         assert mixed == pytest.approx(p, abs=3e-3)
