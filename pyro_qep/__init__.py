@@ -19,20 +19,19 @@ _HOMES = {
     "linear_mle": "lvm",
     "QEPLVM": "estimators",
     "QEPClassifier": "estimators",
-    "run_nuts": "diagnostics",
-    "validate": "diagnostics",
+    "run_nuts": "estimators",
+    "validate": "estimators",
 }
-_MODULES = ("anndata", "distributions", "kernels", "plots")
+_MODULES = ("anndata", "distributions", "kernels", "parts", "plots")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from .diagnostics import run_nuts, validate  # noqa: F401
     from .distributions import (  # noqa: F401
         MultivariateQExponential,
         QExponential,
         QExponentialReparam,
     )
-    from .estimators import QEPLVM, QEPClassifier  # noqa: F401
+    from .estimators import QEPLVM, QEPClassifier, run_nuts, validate  # noqa: F401
     from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
     from .process import QExponentialProcess  # noqa: F401
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import pyro
 import torch
-from pyro.poutine.runtime import am_i_wrapped, effectful
+from pyro.contrib.autoname.scoping import ScopeMessenger
+from pyro.poutine.runtime import _PYRO_STACK, am_i_wrapped, effectful
 from torch import Tensor, nn
 
 
@@ -18,11 +19,13 @@ def announce(prefix: str, module: nn.Module) -> None:
     """Show a module's parameters to the active Pyro handlers as ``param`` sites.
 
     ``SVI`` optimises what it sees there. The values stay in the module, so two modules with the
-    same names share nothing, and clearing the store does not affect them.
+    same names share nothing, and clearing the store does not affect them. ``autoname.scope``
+    renames only sample sites, so its prefixes are added here.
     """
     if not am_i_wrapped():
         return
-    for name, parameter in module.named_parameters(prefix=prefix):
+    scopes = [handler.prefix for handler in _PYRO_STACK if isinstance(handler, ScopeMessenger)]
+    for name, parameter in module.named_parameters(prefix="/".join([*scopes, prefix])):
         if parameter.requires_grad:
             # A weak reference on the parameter itself would stop it from being pickled.
             view: Any = parameter.view_as(parameter)

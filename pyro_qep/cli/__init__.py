@@ -28,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, MemoryError, RuntimeError) as error:
         say("error", error)
         return 1
-    except KeyboardInterrupt:
-        say("error", "interrupted")
+    except KeyboardInterrupt as where:
+        say("error", f"interrupted {where}")
         return 130
     return 0

@@ -2,18 +2,22 @@
 
 import inspect
 import os
+import shlex
+import shutil
 import sys
+import tempfile
 import time
+import warnings
 from argparse import Namespace
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch.distributed
-from scipy.special import softmax
 
-from .. import tables
+from .. import estimators, tables
 from ..estimators import QEPLVM, QEPClassifier
 from ..tables import Dataset, Layout, Roles
 from ..tables.columns import is_missing
@@ -38,7 +42,7 @@ def _load(arguments: Namespace, model: Any = None) -> Dataset:
     roles = Roles(given.get("columns"), arguments.drop, arguments.id, given.get("label"))
     roles.covariates, flag = given.get("covariate", []), "--columns"
     if model is not None:
-        roles.covariates = model._covariates.names if isinstance(model, QEPLVM) else []
+        roles.covariates = getattr(model, "side_names_", {}).get("covariates", [])
         if hasattr(model, "feature_names_in_") and (sheet.matrix is None or sheet.matrix_names):
             roles.columns, flag = list(model.feature_names_in_), "the model"
     data = tables.select(sheet, roles, flag)
@@ -52,12 +56,47 @@ def _with_names(model: Any, data: Dataset) -> Any:
     return model
 
 
+def _fitted(lvm: QEPLVM, data: Dataset) -> QEPLVM:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Interrupted")
+        lvm.fit(data.values, covariates=data.covariates)
+    if lvm.interrupted_:
+        raise KeyboardInterrupt
+    return _with_names(lvm, data)
+
+
+def _fitted_or_kept(lvm: QEPLVM, data: Dataset, out: Path) -> QEPLVM:
+    """Ctrl-C leaves the state in the user's checkpoint or, failing that, in one under ``out``."""
+    asked = {"checkpoint": lvm.checkpoint, "checkpoint_every": lvm.checkpoint_every}
+    with tempfile.TemporaryDirectory() as scratch:
+        state = Path(lvm.checkpoint or Path(scratch, "state"))
+        if not lvm.checkpoint and not lvm.distributed:
+            lvm.set_params(checkpoint=state, checkpoint_every=lvm.max_iter + 1)
+        try:
+            return _fitted(lvm, data).set_params(**asked)
+        except KeyboardInterrupt:
+            if not state.exists():
+                raise KeyboardInterrupt("before there was any state to keep") from None
+            if not asked["checkpoint"]:
+                out.mkdir(parents=True, exist_ok=True)
+                state = Path(shutil.move(state, results.unused(out / "interrupted.ckpt")))
+            raise KeyboardInterrupt(
+                f"with the fit's state kept in {state} and no result replaced. To resume, run the "
+                f"same command with --checkpoint {shlex.quote(str(state))}"
+            ) from None
+
+
 def _fit_and_write(arguments: Namespace, data: Dataset) -> None:
     shared = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "TORCHELASTIC_RUN_ID" in os.environ
     if shared:
         torch.distributed.init_process_group("gloo")
-    lvm, start = QEPLVM(**_options(arguments, QEPLVM), distributed=shared), time.perf_counter()
-    _with_names(lvm.fit(data.values, covariates=data.covariates), data)
+    elif vars(arguments).get("distributed"):
+        raise ValueError("--distributed needs several processes: start the command by torchrun")
+    lvm, start = (
+        QEPLVM(**_options(arguments, QEPLVM) | {"distributed": shared}),
+        time.perf_counter(),
+    )
+    _fitted_or_kept(lvm, data, arguments.out)
     seconds = time.perf_counter() - start
     if shared:
         rank = torch.distributed.get_rank()
@@ -109,7 +148,7 @@ def impute(arguments: Namespace) -> None:
         results.check_target(path, arguments.table, arguments.model)
     lvm = QEPLVM.load(arguments.model) if arguments.model else None
     data = _load(arguments, lvm)
-    lvm = lvm or QEPLVM(**_options(arguments, QEPLVM)).fit(data.values, covariates=data.covariates)
+    lvm = lvm or _fitted(QEPLVM(**_options(arguments, QEPLVM)), data)
     parts = lvm.impute(data.values, return_std=True, covariates=data.covariates)
     names = data.names or [f"x{i + 1}" for i in range(lvm.n_features_in_)]
     frames = [tables.beside(data.side, pd.DataFrame(np.asarray(p), columns=names)) for p in parts]
@@ -139,24 +178,19 @@ def predict(arguments: Namespace) -> None:
     results.check_target(arguments.out, arguments.table, arguments.model)
     classifier = QEPClassifier.load(arguments.model)
     data = _load(arguments, classifier)
-    scores, classes = classifier.class_scores(data.values), classifier.classes_
-    chances = softmax(classifier._evidence(scores), axis=1)
-    found = pd.DataFrame(chances, columns=[f"p_{name}" for name in classes])
-    found.insert(0, "prediction", classes[chances.argmax(1)])
-    found["novelty"] = classifier._novelty(data.values, scores)
+    found = classifier.predict_frame(data.values)
     results.write_tables({arguments.out: tables.beside(data.side, found)})
 
 
 def validate(arguments: Namespace) -> None:
-    from .. import diagnostics
     from ..plots.report import validation_report
 
     names = "validation.csv", "validation.png", "nuts.nc"
     for name in names:
         results.check_target(arguments.out / name, arguments.table)
     data = _load(arguments)
-    _note("Sampling. This takes minutes.")
-    result = diagnostics.validate(data.values, **_options(arguments, diagnostics.run_nuts))
+    _note("Sampling.")
+    result = estimators.validate(data.values, **_options(arguments, estimators.run_nuts))
     with results.staged(arguments.out) as scratch:
         table = result.table.reset_index(names="quantity").assign(trusted=result.trusted)
         tables.write_csv(table, scratch / names[0])

@@ -93,12 +93,19 @@ def _model_options(command: argparse.ArgumentParser, sparse: bool = True) -> Any
     add("--q", type=_q, help="shape in (0, 2], or 'learn' (the default); 2 is the GP-LVM")
     add("--latent-q", type=_q, metavar="Q", help="shape of the latent prior (default: as --q)")
     add("--coupling", choices=("row", "cell", "joint"), help="what shares a radius (default: row)")
-    add("--kernel", choices=("rbf", "matern32", "matern52", "linear"), help="(default: rbf)")
-    add("--standardize", choices=("global", "column"), help="one scale (default), or one a column")
+    kernels = "rbf", "matern32", "matern52", "linear", "periodic"
+    add("--kernel", choices=kernels, help="(default: rbf)")
+    add("--standardize", choices=("auto", "global", "column"), help="one scale, or one a column")
     add("--random-state", "--seed", type=_whole, default=0, metavar="S", help="(default: 0)")
     add("--verbose", action="store_true", default=True, help="a progress bar (the default)")
     add("--quiet", action="store_false", dest="verbose", help="no progress bar")
     if sparse:
+        add(
+            "--noise",
+            choices=("auto", "shared", "column", "full"),
+            help="how columns' noise differs",
+        )
+        add("--scoring", choices=("auto", "importance", "elbo"), help="how new rows are scored")
         add("--n-inducing", type=_count, metavar="M", help="inducing inputs (default: 100)")
         add("--init", choices=("auto", "pca", "isomap", "tsne"), help="where the latents start")
         add("--max-iter", type=_count, metavar="N", help="most steps (default: 5000)")

@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,11 @@ def staged(folder: Path) -> Iterator[Path]:
             os.replace(file, folder / file.name)
 
 
+def unused(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in count(2))
+    return next(name for name in chain([path], numbered) if not name.exists())
+
+
 def write_tables(frames: dict[Path | None, pd.DataFrame]) -> None:
     """Files in one folder or, under ``None``, standard output."""
     first = next(iter(frames))
@@ -66,6 +72,20 @@ def embedding_table(data: Dataset, mean: np.ndarray, std: np.ndarray) -> pd.Data
 
 
 def write_fit(lvm: QEPLVM, data: Dataset, folder: Path, seconds: float) -> None:
+    """If the report fails or is interrupted, the model is kept, and replaces no earlier one."""
+    try:
+        with staged(folder) as scratch:
+            _write_results(lvm, data, scratch, seconds)
+    except (Exception, KeyboardInterrupt) as error:
+        earlier = any((folder / name).exists() for name in FIT_FILES)
+        lvm.save(path := unused(folder / ("unreported.qep" if earlier else "model.qep")))
+        kept = f"while the results were written. The fitted model is kept in {path}"
+        if isinstance(error, KeyboardInterrupt):
+            raise KeyboardInterrupt(kept) from None
+        raise RuntimeError(f"{type(error).__name__}: {error}, {kept}") from error
+
+
+def _write_results(lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float) -> None:
     from ..plots.report import fit_report
 
     n_rows = len(lvm.embedding_)
@@ -85,6 +105,8 @@ def write_fit(lvm: QEPLVM, data: Dataset, folder: Path, seconds: float) -> None:
         "n_active_dims": lvm.n_active_dims_,
         "q": lvm.q_,
         "latent_q": lvm.latent_q_,
+        "noise": lvm.noise_,
+        "explained_variance_ratio": lvm.explained_variance_ratio_.tolist(),
         "relevance": lvm.relevance_.tolist(),
         "bound_per_standardised_row": float(lvm.elbo_history_[-8:].mean()) if lvm.n_iter_ else None,
         "n_iter": lvm.n_iter_,
@@ -96,12 +118,9 @@ def write_fit(lvm: QEPLVM, data: Dataset, folder: Path, seconds: float) -> None:
         "left_out": data.left_out,
     }
     labels = None if data.label is None else data.side[data.label]
-    with staged(folder) as scratch:
-        write_csv(
-            embedding_table(data, lvm.embedding_, lvm.embedding_std_), scratch / "embedding.csv"
-        )
-        side = data.side.iloc[rows].reset_index(drop=True)
-        write_csv(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
-        lvm.save(scratch / "model.qep")
-        fit_report(lvm, labels, by_row, by_cell, rows + 1).savefig(scratch / "report.png")
-        write_json(summary, scratch / "summary.json")
+    write_csv(embedding_table(data, lvm.embedding_, lvm.embedding_std_), scratch / "embedding.csv")
+    side = data.side.iloc[rows].reset_index(drop=True)
+    write_csv(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
+    lvm.save(scratch / "model.qep")
+    fit_report(lvm, labels, by_row, by_cell, rows + 1).savefig(scratch / "report.png")
+    write_json(summary, scratch / "summary.json")

@@ -1,6 +1,7 @@
-"""NUTS for small tables, its comparison with SVI, and both as ArviZ data."""
+"""ArviZ data and checks of chains, from pairs and arrays."""
 
-from .sampling import run_nuts
-from .validation import Validation, validate
+from .chains import INVARIANTS, convergence, problems
+from .data import to_arviz
+from .svi import guide_draws
 
-__all__ = ["Validation", "run_nuts", "validate"]
+__all__ = ["INVARIANTS", "convergence", "guide_draws", "problems", "to_arviz"]

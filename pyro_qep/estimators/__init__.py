@@ -1,6 +1,8 @@
-"""The scikit-learn faces, and saving and loading."""
+"""The scikit-learn faces, their validation by NUTS, and saving and loading."""
 
 from .classifier import QEPClassifier
 from .lvm import QEPLVM
+from .nuts import run_nuts
+from .validation import Validation, validate
 
-__all__ = ["QEPLVM", "QEPClassifier"]
+__all__ = ["QEPLVM", "QEPClassifier", "Validation", "run_nuts", "validate"]

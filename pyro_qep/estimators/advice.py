@@ -1,22 +1,22 @@
 """What a user should be told about a table or a fit."""
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from . import inputs
-
-if TYPE_CHECKING:
-    from .lvm import QEPLVM
+from .fitted import Fitted
+from .scaling import Columns
 
 
 class FitWarning(UserWarning):
     """Something about the table or the result that the user should know."""
 
 
-def check_columns(estimator: Any, count: np.ndarray, spread: np.ndarray) -> None:
+def check_columns(estimator: Any, columns: Columns) -> None:
+    count, spread = columns.count, columns.spread
     if not spread.any():
         rows = "1 sample" if count.max() == 1 else "no variation"
         raise ValueError(f"the table has {rows}: every column is constant or empty")
@@ -25,7 +25,7 @@ def check_columns(estimator: Any, count: np.ndarray, spread: np.ndarray) -> None
         _warn(f"Nothing is learned of these empty columns: {inputs.listed(names[count == 0])}.")
     shares = (spread / spread.max()) ** 2
     others = np.delete(shares, shares.argmax())
-    if estimator.standardize == "global" and others.any() and others.sum() < 0.05:
+    if columns.standardize == "global" and others.any() and others.sum() < 0.05:
         _warn(
             f"Column {inputs.listed([names[shares.argmax()]])} holds {1 / shares.sum():.1%} of the "
             "variance and swamps the rest. If the columns have different units, use "
@@ -34,11 +34,11 @@ def check_columns(estimator: Any, count: np.ndarray, spread: np.ndarray) -> None
 
 
 def _warn(message: str, category: type[Warning] = FitWarning) -> None:
-    warnings.warn(message, category, stacklevel=5)
+    warnings.warn(message, category, stacklevel=7)
 
 
-def review(lvm: "QEPLVM", interrupted: bool) -> None:
-    if interrupted:
+def review(lvm: Fitted) -> None:
+    if lvm.interrupted_:
         _warn(
             f"Interrupted: kept the best state so far, from step {lvm.n_iter_}.", ConvergenceWarning
         )
@@ -50,7 +50,7 @@ def review(lvm: "QEPLVM", interrupted: bool) -> None:
         _warn(
             f"All {lvm.n_components} latent axes are in use: a larger n_components may fit better."
         )
-    decoded = lvm.inverse_transform(lvm.embedding_[:: max(len(lvm.embedding_) // 2000, 1)])
+    decoded = lvm._decode(lvm.latent_mean_[:: max(len(lvm.embedding_) // 2000, 1)])[0]
     explained = (decoded / lvm.scale_).var(0).mean()
     if explained < 0.1 or lvm.n_active_dims_ == 0:
         _warn(

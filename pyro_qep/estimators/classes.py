@@ -3,7 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,8 @@ from tqdm.auto import tqdm
 from ..inference.table import Table, column_moments, read
 from . import advice, inputs, options, training
 from .lvm import QEPLVM
-
-if TYPE_CHECKING:
-    from .classifier import QEPClassifier
+from .scaling import Columns
+from .side import Side
 
 MOST_CLASSES = 1000
 _MOST_HELD_OUT = 200
@@ -29,7 +28,7 @@ _DRAFT_STEPS = 120
 _UNKNOWN = -1
 
 
-def fit(classifier: "QEPClassifier", X: Any, y: Any) -> None:
+def fit(classifier: Any, X: Any, y: Any) -> None:
     options.check(classifier)
     if not isinstance(classifier.init, str):
         raise ValueError("a classifier's init must be the name of a start")
@@ -140,26 +139,24 @@ def scores(models: list[QEPLVM], source: Any, n_jobs: int | None) -> np.ndarray:
 class _Fitter:
     """All classes share one scale, the spread within classes, so one row is enough for a class."""
 
-    classifier: "QEPClassifier"
+    classifier: Any
     source: Any
     center: np.ndarray
     scale: np.ndarray
     seed: int
 
     @classmethod
-    def of(
-        cls, classifier: "QEPClassifier", source: Any, codes: np.ndarray, seed: int
-    ) -> "_Fitter":
-        count, center, spread = column_moments(source)
-        advice.check_columns(classifier, count, spread)
-        scale = training.scales(spread, count, classifier.standardize)
+    def of(cls, classifier: Any, source: Any, codes: np.ndarray, seed: int) -> "_Fitter":
+        columns = Columns.of(source, classifier.standardize)
+        advice.check_columns(classifier, columns)
+        scale = columns.scales()
         parts = [column_moments(source[np.flatnonzero(codes == c)]) for c in range(codes.max() + 1)]
         squares = sum(n * (std / scale) ** 2 for n, _, std in parts)
         freedom = sum(np.maximum(n - 1, 0) for n, _, _ in parts)
         within = scale * np.sqrt(squares / np.maximum(freedom, 1))
         if within.any():
-            scale = training.scales(within, count, classifier.standardize, fallback=scale)
-        return cls(classifier, source, center, scale, seed)
+            scale = columns.scales(within, fallback=scale)
+        return cls(classifier, source, columns.center, scale, seed)
 
     def fit_all(
         self, codes: np.ndarray, max_iter: int, earlier: list[QEPLVM] | None = None
@@ -194,11 +191,12 @@ def _fit_class(
         if not added:
             return earlier
         center, lvm.max_iter = earlier.center_, math.ceil(2 * added * earlier.n_iter_)
-    lvm.n_features_in_, lvm._covariates = rows.shape[1], inputs.Covariates([])
+    lvm.n_features_in_, lvm._side = rows.shape[1], Side.learn(len(rows), lvm.n_components)
     table = Table(rows, center, scale, gaps=bool(np.isnan(rows).any()))
     # A class's mean is uncertain by 1/n, which a small class would otherwise not allow for.
     warm = None if earlier is None else earlier.guide_
-    if training.train(lvm, table, least_noise=1 / len(rows), warm=warm):
+    training.train(lvm, table, least_noise=1 / len(rows), warm=warm)
+    if lvm.interrupted_:
         raise KeyboardInterrupt
     lvm._training = None
     if earlier is not None:

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.special import log_softmax, logsumexp
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,6 +14,7 @@ from ..files import PathLike
 from ..inference.table import read
 from . import classes, inputs, storage
 from .lvm import QEPLVM
+from .side import outside_inference_mode
 
 
 class QEPClassifier(ClassifierMixin, BaseEstimator):
@@ -45,8 +47,10 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         q: float | str = "learn",
         latent_q: float | str | None = None,
         coupling: str = "row",
+        noise: str = "shared",
         kernel: str | nn.Module = "rbf",
         standardize: str = "global",
+        scoring: str = "auto",
         n_inducing: int = 100,
         noise_floor: float = 1e-5,
         init: str = "pca",
@@ -66,13 +70,15 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         self.max_iter, self.tol, self.batch_size = max_iter, tol, batch_size
         self.n_jobs, self.unlabeled, self.random_state = n_jobs, unlabeled, random_state
         self.device, self.dtype, self.verbose = device, dtype, verbose
+        self.noise, self.scoring = noise, scoring
 
     def __sklearn_tags__(self) -> Any:
-        return inputs.tagged(super().__sklearn_tags__(), self.coupling)
+        return inputs.tagged(super().__sklearn_tags__(), self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "estimators_")
 
+    @outside_inference_mode
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the table X to the labels y. A fit that fails leaves the last one in place."""
         fresh = type(self)(**self.get_params(deep=False))
@@ -85,6 +91,7 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return inputs.check_table(self, X, reset=False)[0]
 
+    @outside_inference_mode
     def class_scores(self, X: Any) -> np.ndarray:
         """Each class's ``score_samples``, [N, classes], in nats."""
         source = self._checked(X)
@@ -115,6 +122,14 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         observed = (~np.isnan(read(self._checked(X), slice(None)))).sum(1)
         return -scores.max(1) / np.maximum(observed, 1)
 
+    def predict_frame(self, X: Any) -> pd.DataFrame:
+        """Each row's prediction, probabilities and novelty score, from one pass."""
+        scores = self.class_scores(X)
+        chances = np.exp(log_softmax(self._evidence(scores), axis=1))
+        found = pd.DataFrame(chances, columns=[f"p_{name}" for name in self.classes_])
+        found.insert(0, "prediction", self.classes_[chances.argmax(1)])
+        return found.assign(novelty=self._novelty(X, scores))
+
     def sample(
         self, label: Any, n_samples: int = 1, random_state: Any = None, *, noise: bool = True
     ) -> np.ndarray:
@@ -130,8 +145,9 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         storage.save_classifier(self, path)
 
     @classmethod
+    @outside_inference_mode
     def load(
         cls, path: PathLike, *, kernel: nn.Module | None = None, device: str | torch.device = "cpu"
     ) -> Self:
         """Read a saved classifier. Pass ``kernel`` if it was your own module."""
-        return storage.load_classifier(cls, QEPLVM, path, kernel, device)
+        return storage.load_classifier(cls, QEPLVM, path, device, kernel=kernel)

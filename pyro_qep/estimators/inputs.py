@@ -1,21 +1,19 @@
-"""Checks and conversions of the tables and side information that users pass in."""
+"""Checks and conversions of the tables that users pass in."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from ..inference.table import blocks, read
-from ..lvm.model import refuse_if_joint
+from ..lvm.assembly import COUPLINGS
 from ..text import listed
+from .options import likelihood_class
 
 LARGEST_VALUE = 1e300
-MOST_LEVELS = 500
 _KEPT_DTYPES = [
     np.float64,
     np.float32,
@@ -29,7 +27,18 @@ _KEPT_DTYPES = [
 
 
 def to_numpy(value: Any) -> Any:
-    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
+    """Tensors as arrays, and NaN for what is masked or ``pd.NA``. Anything else is as it was."""
+    if isinstance(value, torch.Tensor):
+        return value.detach().cpu().numpy()
+    if isinstance(value, list | tuple) and any(isinstance(v, np.ma.MaskedArray) for v in value):
+        value = np.ma.stack(value)
+    if isinstance(value, np.ma.MaskedArray):
+        numeric = value.dtype.kind in "fiub"
+        holed = value.astype(float if numeric else object) if np.ma.is_masked(value) else None
+        value = value.data if holed is None else holed.filled(np.nan)
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return np.where(pd.isna(value), np.nan, value)
+    return value
 
 
 def column_names(estimator: BaseEstimator) -> np.ndarray:
@@ -48,15 +57,19 @@ def like(estimator: BaseEstimator, X: Any, values: np.ndarray) -> Any:
     return pd.DataFrame(values, X.index, getattr(estimator, "feature_names_in_", X.columns))
 
 
-def tagged(tags: Any, coupling: str) -> Any:
+def tagged(tags: Any, estimator: Any) -> Any:
     """Tell scikit-learn what ``check_table`` takes."""
-    tags.input_tags.allow_nan, tags.input_tags.sparse = coupling != "joint", True
+    known = isinstance(estimator.coupling, str) and estimator.coupling in COUPLINGS
+    tags.input_tags.allow_nan = not known or likelihood_class(estimator).factorises
+    tags.input_tags.sparse = True
     return tags
 
 
 def check_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> tuple[Any, bool]:
     """X as an array or CSR matrix, uncopied where it is one, and whether it has gaps."""
     X = to_numpy(X)
+    if isinstance(X, list | tuple) and (cells := np.array(X, dtype=object)).ndim == 2:
+        X = to_numpy(cells)
     if isinstance(X, pd.DataFrame):
         X = _numeric_frame(X if reset else _by_name(estimator, X))
     X = validate_data(
@@ -75,7 +88,7 @@ def check_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> tuple[Any, 
                 "Use NaN for a missing value."
             )
     if gaps:
-        refuse_if_joint(estimator.coupling, "missing values (NaN)")
+        likelihood_class(estimator).refuse("missing values (NaN)")
     return X, gaps
 
 
@@ -102,90 +115,3 @@ def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
         except (TypeError, ValueError) as error:
             raise ValueError(f"column {name!r} is not numeric: {error}") from None
     return pd.concat(columns, axis=1)
-
-
-def check_prior(value: Any, name: str, n_rows: int, n_components: int) -> np.ndarray | None:
-    """A number, [N] or [N, k] is for the first axes; the others keep the standard prior."""
-    if value is None:
-        return None
-    given = np.asarray(to_numpy(value), dtype=float)
-    given = np.full(n_rows, given) if given.ndim == 0 else given
-    given = given[:, None] if given.ndim == 1 else given
-    if given.ndim != 2 or len(given) != n_rows or given.shape[1] > n_components:
-        raise ValueError(
-            f"{name} must have {n_rows} rows and at most {n_components} columns, not {given.shape}"
-        )
-    if not np.isfinite(given).all() or (name == "prior_std" and (given <= 0).any()):
-        raise ValueError(f"{name} must be finite" + " and positive" * (name == "prior_std"))
-    full = np.full((n_rows, n_components), float(name == "prior_std"))
-    full[:, : given.shape[1]] = given
-    return full
-
-
-@dataclass
-class Covariates:
-    """Numbers are standardised. Text, booleans and categoricals become centred indicators."""
-
-    columns: list[dict[str, Any]]
-
-    @classmethod
-    def learn(cls, given: Any, n_rows: int) -> "Covariates":
-        columns: list[dict[str, Any]] = []
-        for name, column in _frame(given, n_rows).items():
-            if column.dtype.kind in "fiu":
-                std = float(column.std(ddof=0)) or 1.0
-                columns.append({"name": name, "mean": float(column.mean()), "std": std})
-                continue
-            shares = column.astype(str).value_counts(normalize=True).sort_index()
-            if len(shares) > MOST_LEVELS:
-                raise ValueError(
-                    f"covariate {name!r} has {len(shares)} levels; the limit is {MOST_LEVELS}"
-                )
-            columns.append({"name": name, "levels": list(shares.index), "mean": list(shares)})
-        return cls(columns)
-
-    @property
-    def names(self) -> list[str]:
-        return [column["name"] for column in self.columns]
-
-    @property
-    def size(self) -> int:
-        return sum(np.size(column["mean"]) for column in self.columns)
-
-    def encode(self, given: Any, n_rows: int) -> np.ndarray | None:
-        if (given is None) != (not self.columns):
-            raise ValueError(
-                f"the model was fitted with the covariates {listed(self.names)}: pass them too"
-                if self.columns
-                else "the model was fitted without covariates"
-            )
-        if given is None:
-            return None
-        frame = _frame(given, n_rows)
-        if not isinstance(given, pd.DataFrame) and frame.shape[1] == len(self.columns):
-            frame.columns = self.names
-        if missing := [name for name in self.names if name not in frame]:
-            raise ValueError(f"the covariates lack {listed(missing)}")
-        return np.column_stack([_encode(frame[spec["name"]], spec) for spec in self.columns])
-
-
-def _frame(given: Any, n_rows: int) -> pd.DataFrame:
-    if given is None:
-        return pd.DataFrame()
-    given = given.toarray() if sparse.issparse(given) else to_numpy(given)
-    frame = pd.DataFrame(given).infer_objects().rename(columns=str)
-    if len(frame) != n_rows:
-        raise ValueError(f"the covariates have {len(frame)} rows and the table {n_rows}")
-    for name, column in frame.items():
-        if column.isna().any() or (column.dtype.kind == "f" and np.isinf(column).any()):
-            raise ValueError(f"covariate {name!r} has missing or infinite values")
-    return frame
-
-
-def _encode(column: pd.Series, spec: dict[str, Any]) -> np.ndarray:
-    if "levels" not in spec:
-        return (column.to_numpy(float) - spec["mean"]) / spec["std"]
-    text = column.astype(str).to_numpy()
-    if new := sorted(set(text) - set(spec["levels"])):
-        raise ValueError(f"covariate {spec['name']!r} has levels not seen in fit: {listed(new)}")
-    return (text[:, None] == np.array(spec["levels"], dtype=object)) - np.array(spec["mean"])

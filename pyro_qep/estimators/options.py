@@ -8,15 +8,20 @@ import numpy as np
 import psutil
 import torch
 
+from ..inference.integrals import INTEGRALS
 from ..inference.starts import STARTS
 from ..kernels import make_kernel
-from ..lvm.model import refuse_if_joint
-from ..lvm.noise import COUPLINGS
-from ..lvm.shape import check_q
+from ..lvm.assembly import COUPLINGS, coupled
+from ..parts import Likelihood
+from ..parts.likelihoods.covariance import KINDS
+from ..parts.shape import check_q
+from .scaling import STANDARDIZE
 
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 FULL_BATCH_ROWS = 10_000
 BATCH_SIZE = 2048
+#: The options that format version 1 lacks, at the values that its models have.
+AS_IN_VERSION_1: dict[str, Any] = {"noise": "shared", "likelihood": "continuous"}
 
 
 def check_count(value: Any, name: str, *others: Any, least: int = 1) -> None:
@@ -69,36 +74,53 @@ def check(options: Any) -> None:
     check_q(options.q)
     if options.latent_q is not None:
         check_q(options.latent_q, "latent_q")
-    _check_choice(options.coupling, "coupling", COUPLINGS)
-    _check_choice(options.standardize, "standardize", ("global", "column"))
+    _check_choice(options.coupling, "coupling", tuple(COUPLINGS))
+    _check_choice(options.noise, "noise", KINDS)
+    _check_choice(options.scoring, "scoring", ("auto", *INTEGRALS))
+    _check_choice(options.standardize, "standardize", STANDARDIZE)
     if isinstance(options.init, str):
         _check_choice(options.init, "init", ("auto", *STARTS))
     if not isinstance(options.tol, Real) or not 0 <= float(options.tol) < math.inf:
         raise ValueError(f"tol must be a number of at least 0, not {options.tol!r}")
     if not isinstance(options.noise_floor, Real) or not 0 < float(options.noise_floor) < 1:
         raise ValueError(f"noise_floor must lie between 0 and 1, not {options.noise_floor!r}")
-    make_kernel(options.kernel, 1)
+    if not all(getattr(part, "plain", True) for part in make_kernel(options.kernel, 1).modules()):
+        raise ValueError(
+            "an estimator's kernel cannot carry priors or linked tensors: give it starting values, "
+            "or train QEPLVMModel by Pyro's SVI"
+        )
     dtype_of(options.dtype)
     device_of(options.device)
 
 
+def likelihood_class(options: Any) -> type[Likelihood]:
+    return coupled(options.coupling)[1]
+
+
+def scoring_of(params: dict[str, Any]) -> str:
+    """Shared noise on a globally scaled table goes with the evidence lower bound."""
+    _check_choice(params["scoring"], "scoring", ("auto", *INTEGRALS))
+    plain = (params["noise"], params["standardize"]) == ("shared", "global")
+    return {"auto": "elbo" if plain else "importance"}.get(params["scoring"], params["scoring"])
+
+
 def batch_size_of(options: Any, n_rows: int) -> int:
+    likelihood = likelihood_class(options)
     if options.batch_size == "auto":
-        return n_rows if n_rows <= FULL_BATCH_ROWS or options.coupling == "joint" else BATCH_SIZE
-    size = min(options.batch_size or n_rows, n_rows)
-    if size < n_rows or (options.batch_size is not None and options.coupling == "joint"):
-        refuse_if_joint(options.coupling, "minibatches (batch_size)")
-    return size
+        return BATCH_SIZE if n_rows > FULL_BATCH_ROWS and likelihood.factorises else n_rows
+    if options.batch_size is not None:
+        likelihood.refuse("minibatches (batch_size)")
+    return min(options.batch_size or n_rows, n_rows)
 
 
 def check_memory(options: Any, n_rows: int, n_columns: int) -> None:
     """Refuse a fit whose largest arrays, roughly counted, exceed the device's memory."""
     size, n_axes = dtype_of(options.dtype).itemsize, options.n_components
     batch, n_inducing = batch_size_of(options, n_rows), min(options.n_inducing, n_rows)
-    cell_arrays = 14 if options.coupling == "cell" else 6
-    smaller_batch = "coupling='row'" if options.coupling == "joint" else "a smaller batch_size"
+    likelihood = likelihood_class(options)
+    smaller_batch = "a smaller batch_size" if likelihood.factorises else "coupling='row'"
     needs = {
-        smaller_batch: batch * (10 * n_inducing + cell_arrays * n_columns) * size,
+        smaller_batch: batch * (10 * n_inducing + likelihood.arrays * n_columns) * size,
         "a smaller n_inducing": n_inducing * (20 * n_inducing + 8 * n_columns) * 8,
         "a smaller n_components": n_axes * (n_rows * (12 * size + 48) + 200 * n_axes),
     }

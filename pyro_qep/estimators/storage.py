@@ -4,8 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -14,20 +13,19 @@ from torch import nn
 
 from ..files import PathLike, read_archive, write_archive
 from ..inference.table import Table
-from . import inputs, options, training
+from . import assembly, inputs, options
+from .fitted import Fitted
+from .side import Covariates, Side
 
-if TYPE_CHECKING:
-    from .lvm import QEPLVM
-
-Model = TypeVar("Model", bound="QEPLVM")
+Model = TypeVar("Model", bound=Fitted)
 Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 _ARRAYS = (
     *("center_", "scale_", "latent_mean_", "latent_std_", "axis_order_", "relevance_"),
     *("elbo_history_", "q_history_", "_anchors"),
 )
-_TRAINING = "source", "covariates", "prior_mean", "prior_std"
-_OWN_KERNEL = "own module"
+_FREE = "checkpoint", "checkpoint_every", "scoring"  # The fit is the same whatever these are.
+_OWN = "own module"
 
 
 def pack_options(estimator: Any) -> Packed:
@@ -37,8 +35,8 @@ def pack_options(estimator: Any) -> Packed:
     """
     params, arrays = dict(estimator._fitted_with), {}
     params |= {"dtype": options.dtype_name(params["dtype"]), "device": str(params["device"])}
-    if not isinstance(params["kernel"], str):
-        params["kernel"] = _OWN_KERNEL
+    params |= {name: _OWN for name, value in params.items() if isinstance(value, nn.Module)}
+    params |= {n: getattr(estimator, n) for n in _FREE if n in params}
     if not isinstance(params["init"], str):
         arrays["init"], params["init"] = np.asarray(inputs.to_numpy(params["init"]), float), None
     if not isinstance(params["random_state"], int | np.integer):
@@ -51,19 +49,19 @@ def pack_options(estimator: Any) -> Packed:
     return header | {"feature_names": None if names is None else list(names)}, arrays
 
 
-def unpack_options(cls: Any, packed: Packed, kernel: nn.Module | None, device: Any) -> Any:
+def unpack_options(cls: Any, packed: Packed, device: Any, own: dict[str, Any]) -> Any:
     header, arrays = packed
-    params = header["params"] | {
-        "device": device,
-        "init": arrays.get("init", header["params"]["init"]),
-    }
-    if params["kernel"] == _OWN_KERNEL:
-        if kernel is None:
+    params = cls().get_params(deep=False)
+    params |= {name: value for name, value in options.AS_IN_VERSION_1.items() if name in params}
+    params |= header["params"] | {"device": device}
+    params["init"] = arrays.get("init", params["init"])
+    for name in [name for name, value in header["params"].items() if value == _OWN]:
+        if own.get(name) is None:
             raise ValueError(
-                "this model was fitted with your own kernel module, and code is never saved: "
-                "pass a module of that class to load(path, kernel=...)"
+                f"this model was fitted with your own {name} module, and code is never saved: "
+                f"pass a module of that class to load(path, {name}=...)"
             )
-        params["kernel"] = copy.deepcopy(kernel)
+        params[name] = copy.deepcopy(own[name])
     estimator = cls(**params)
     estimator._fitted_with, estimator.n_features_in_ = params, header["n_features"]
     if header["feature_names"] is not None:
@@ -71,54 +69,62 @@ def unpack_options(cls: Any, packed: Packed, kernel: nn.Module | None, device: A
     return estimator
 
 
-def _pair(lvm: "QEPLVM") -> nn.Module:
+def _pair(lvm: Fitted) -> nn.Module:
     return nn.ModuleDict({"model": lvm.model_, "guide": lvm.guide_})
 
 
-def pack(lvm: "QEPLVM") -> Packed:
+def pack(lvm: Fitted) -> Packed:
     check_is_fitted(lvm)
     header, arrays = pack_options(lvm)
-    model = lvm.model_
     header |= {
-        "jitter": model.decoder.jitter,
-        "noise_floor": model.noise.floor,
+        "jitter": lvm.model_.decoder.jitter,
+        "noise_floor": lvm._least_noise,
+        "n_inducing": len(lvm.model_.decoder.inducing),
+        "total_variance": lvm._total_variance,
         "converged": lvm.converged_,
         "start_bounds": lvm.start_bounds_,
-        "covariates": lvm._covariates.columns,
+        "covariates": lvm._side.covariates.columns,
         "row_names": lvm._row_names,
     }
     arrays |= {name.strip("_"): getattr(lvm, name) for name in _ARRAYS}
     arrays |= {name: value.cpu().numpy() for name, value in _pair(lvm).state_dict().items()}
-    kept = {name: getattr(lvm._training, name, None) for name in _TRAINING}
-    return header, arrays | {f"training.{name}": v for name, v in kept.items() if v is not None}
+    kept = {} if lvm._training is None else {"source": lvm._training.source, **lvm._training.side}
+    return header, arrays | {f"training.{name}": part for name, part in kept.items()}
 
 
-def unpack(cls: type[Model], packed: Packed, kernel: nn.Module | None, device: Any) -> Model:
-    header, arrays = packed
-    lvm = unpack_options(cls, packed, kernel, device)
+def _from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Packed:
+    """The pair renames the rest of its own tensors."""
+    moved = {f"model.{name}": f"model.latents.{name}" for name in assembly.KEPT_SIDE}
+    added = {"n_inducing": len(arrays["model.decoder.inducing"])}
+    added["total_variance"] = header["n_features"]
+    return header | added, {moved.get(name, name): part for name, part in arrays.items()}
+
+
+def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {n.removeprefix(prefix): part for n, part in arrays.items() if n.startswith(prefix)}
+
+
+def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dict) -> Model:
+    header, arrays = _from_version_1(*packed) if version == 1 else packed
+    lvm = unpack_options(cls, packed, device, own)
     for name in _ARRAYS:
         setattr(lvm, name, arrays[name.strip("_")])
-    lvm._covariates, lvm._row_names = inputs.Covariates(header["covariates"]), header["row_names"]
+    lvm._side = Side(lvm.n_components, Covariates(header["covariates"]))
     lvm.converged_, lvm.start_bounds_ = header["converged"], header["start_bounds"]
-    shape = len(lvm.latent_mean_), lvm.n_features_in_
-    prior = arrays.get("model.prior_mean"), arrays.get("model.prior_std")
-    outline = Table(np.broadcast_to(0.0, shape), lvm.center_, lvm.scale_, None, *prior)
+    lvm._row_names, lvm._total_variance = header["row_names"], header["total_variance"]
+    lvm._least_noise, lvm.interrupted_ = header["noise_floor"], False
+    blank = np.broadcast_to(0.0, (len(lvm.latent_mean_), lvm.n_features_in_))
+    outline = Table(blank, lvm.center_, lvm.scale_, _under("model.latents.", arrays))
     with warnings.catch_warnings():  # What the model warns of was said when it was fitted.
         warnings.simplefilter("ignore", UserWarning)
-        n_inducing = len(arrays["model.decoder.inducing"])
-        lvm.guide_ = training.build(lvm, outline, lvm.encoder, n_inducing, header["noise_floor"])
-    lvm.model_, lvm._training = lvm.guide_.model, None
-    lvm.model_.decoder.jitter = header["jitter"]
-    state = {
-        name: torch.from_numpy(arrays[name])
-        for name in arrays
-        if name.startswith(("model.", "guide."))
-    }
+        guide = assembly.build(lvm, outline, lvm.encoder, header["n_inducing"], lvm._least_noise)
+    lvm.guide_, lvm.model_, kept = guide, guide.model, _under("training.", arrays)
+    for layer in lvm.model_.layers:
+        layer.mapping.jitter = header["jitter"]
+    state = {n: torch.from_numpy(a) for n, a in arrays.items() if n[:6] in ("model.", "guide.")}
     _pair(lvm).load_state_dict(state)
-    if "training.source" in arrays:
-        kept: dict[str, Any] = {name: arrays.get(f"training.{name}") for name in _TRAINING}
-        lvm._training = replace(outline, **kept)
-    training.derive(lvm)
+    lvm._training = Table(kept.pop("source"), lvm.center_, lvm.scale_, kept) if kept else None
+    lvm._derive()
     return lvm
 
 
@@ -133,13 +139,14 @@ def reading(path: PathLike) -> Iterator[None]:
         ) from None
 
 
-def save(lvm: "QEPLVM", path: PathLike) -> None:
+def save(lvm: Fitted, path: PathLike) -> None:
     write_archive(path, "QEPLVM", *pack(lvm))
 
 
-def load(cls: type[Model], path: PathLike, kernel: nn.Module | None, device: Any) -> Model:
+def load(cls: type[Model], path: PathLike, device: Any, **own: Any) -> Model:
     with reading(path):
-        return unpack(cls, read_archive(path, "QEPLVM"), kernel, device)
+        packed = read_archive(path, "QEPLVM")
+        return unpack(cls, packed, packed[0]["version"], device, own)
 
 
 def save_classifier(classifier: Any, path: PathLike) -> None:
@@ -160,11 +167,11 @@ def save_classifier(classifier: Any, path: PathLike) -> None:
 
 
 def load_classifier(
-    cls: Any, lvm_cls: type["QEPLVM"], path: PathLike, kernel: nn.Module | None, device: Any
+    cls: Any, lvm_cls: type[Fitted], path: PathLike, device: Any, **own: Any
 ) -> Any:
     with reading(path):
         header, arrays = read_archive(path, "QEPClassifier")
-        classifier = unpack_options(cls, (header, arrays), kernel, device)
+        classifier = unpack_options(cls, (header, arrays), device, own)
         classifier.classes_ = np.array(header["classes"], dtype=header["class_dtype"])
         classifier.class_prior_, classifier.temperature_ = (
             arrays["class_prior"],
@@ -172,8 +179,7 @@ def load_classifier(
         )
         classifier.estimators_ = []
         for number, own_header in enumerate(header["models"]):
-            prefix = f"{number}/"
-            own = {n.removeprefix(prefix): a for n, a in arrays.items() if n.startswith(prefix)}
-            classifier.estimators_.append(unpack(lvm_cls, (own_header, own), kernel, device))
+            packed = own_header, _under(f"{number}/", arrays)
+            classifier.estimators_.append(unpack(lvm_cls, packed, header["version"], device, own))
         classifier.n_iter_ = np.array([lvm.n_iter_ for lvm in classifier.estimators_])
         return classifier

@@ -1,31 +1,24 @@
 """Which rows, and which normal draws, each step uses. Both depend on the seed and step alone."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..lvm.rows import Rows
+from ..parts import Rows
 from .table import Table
 from .workers import Workers
 
 _POWER_STEPS = 3
 
 
-@dataclass
-class Batch:
-    index: Tensor | slice  # this worker's rows
-    rows: Rows
-    normal: Tensor  # [n, Q]
-    scale: float  # table rows over batch rows, all workers together
-
-
 class Batches:
-    """Passes come in pairs with the same batches and opposite draws.
+    """``batches[step]`` is this worker's rows of that step, and their normal draws [n, Q].
 
-    The first-order noise of a row's gradient then cancels in its momentum, at no cost.
+    Passes come in pairs with the same batches and opposite draws. The first-order noise of a row's
+    gradient then cancels in its momentum, at no cost.
     """
 
     def __init__(
@@ -34,52 +27,44 @@ class Batches:
         self.table, self.origin, self.seed, self._reduce = table, origin, seed, workers.reduce
         self.per_pass = math.ceil(len(table) / batch_size)
         self.own = workers.shard(len(table))
-        self._whole = table.rows(self.own, origin) if self.per_pass == 1 else None
+        self._whole = table.rows(self.own, origin, len(table)) if self.per_pass == 1 else None
         self._order: tuple[int, list[np.ndarray]] = (-1, [])
         self._generator = torch.Generator("cuda" if origin.is_cuda else "cpu")
         self._narrow: Rows | None = None
 
-    def narrowed(self, batch: Batch, width: int) -> Batch:
+    def narrowed(self, rows: Rows, width: int) -> Rows:
         """A wide, whole and complete table, with about its ``width`` leading principal directions.
 
         W has no more directions than rows, so keeping it in these costs little of the bound,
         and the two largest products of a step shrink.
         """
-        rows = batch.rows
         if self._whole is None or rows.observed is not None or self.table.n_columns < 3 * width:
-            return batch
+            return rows
         if self._narrow is None:
             shape, generator = (self.table.n_columns, width), torch.Generator().manual_seed(0)
             basis = torch.randn(shape, generator=generator, dtype=torch.float32).to(rows.values)
             for _ in range(_POWER_STEPS):
                 (image,) = self._reduce([(rows.values.T @ (rows.values @ basis)).double()])
                 basis = torch.linalg.qr(image).Q.to(rows.values)
-            self._narrow = replace(rows, basis=basis.T, _projection=None)
-        return replace(batch, rows=self._narrow)
+            self._narrow = replace(rows, basis=basis.T)
+        return self._narrow
 
     def normal(self, count: int, key: int, sign: int = 1) -> Tensor:
         self._generator.manual_seed((self.seed * 1_000_003 + key) % 2**32)
         shape, device = (count, len(self.origin)), self.origin.device
-        return (
-            sign * torch.randn(shape, generator=self._generator, device=device, dtype=torch.float32)
-        ).to(self.origin)
+        normal = torch.randn(shape, generator=self._generator, device=device, dtype=torch.float32)
+        return (sign * normal).to(self.origin)
 
-    def __getitem__(self, step: int) -> Batch:
+    def __getitem__(self, step: int) -> tuple[Rows, Tensor]:
         number, position = divmod(step, self.per_pass)
         pair, sign = number // 2, 1 - 2 * (number % 2)
         key = pair * self.per_pass + position
         if self._whole is not None:
-            return Batch(
-                self.own, self._whole, self.normal(len(self.table), key, sign)[self.own], 1
-            )
+            return self._whole, self.normal(len(self.table), key, sign)[self.own]
         if self._order[0] != pair:
             order = np.random.default_rng([self.seed, pair]).permutation(len(self.table))
             self._order = pair, np.array_split(order, self.per_pass)
         chosen = np.sort(self._order[1][position])
         mine = slice(*np.searchsorted(chosen, [self.own.start, self.own.stop]))
-        return Batch(
-            torch.from_numpy(chosen[mine]).to(self.origin.device),
-            self.table.rows(chosen[mine], self.origin),
-            self.normal(len(chosen), key, sign)[mine],
-            len(self.table) / len(chosen),
-        )
+        rows = self.table.rows(chosen[mine], self.origin, len(chosen))
+        return rows, self.normal(len(chosen), key, sign)[mine]

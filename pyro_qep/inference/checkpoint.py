@@ -9,6 +9,8 @@ from ..files import PathLike, read_archive, write_archive
 from .svi import State, Trainer
 from .workers import Workers
 
+_VERSION_1 = ". It has format version 1, which used noise='shared' and standardize='global'."
+
 
 class Checkpoint:
     """Only the first worker touches the file. ``fingerprint`` names the table and the settings."""
@@ -26,8 +28,10 @@ class Checkpoint:
         if header["fingerprint"] != self.fingerprint:
             raise ValueError(
                 f"the checkpoint {self.path} belongs to another table or other settings: "
-                "delete it, or name another file"
+                "delete it, or name another file" + _VERSION_1 * (header["version"] == 1)
             )
+        if header["version"] == 1:  # Its shared parameters were in another order.
+            arrays["moments"] = 0 * arrays["moments"]
         return header, {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def seed(self, fresh: int) -> int:
@@ -41,8 +45,10 @@ class Checkpoint:
 
     def offer(self, trainer: Trainer, **notes: Any) -> None:
         """Write the state if ``every`` steps have passed since the last time."""
-        if trainer.schedule.step - self._last < self.every:
-            return
+        if trainer.schedule.step - self._last >= self.every:
+            self.write(trainer, **notes)
+
+    def write(self, trainer: Trainer, **notes: Any) -> None:
         self._last = trainer.schedule.step
         trainer.gather()
         if self.workers.rank == 0:

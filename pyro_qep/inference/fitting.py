@@ -1,6 +1,7 @@
 """A whole fit: choose a start on some rows, extend it to all of them, and train."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,8 +49,12 @@ class Fitting:
             workers=self.workers if shared else None,
         )
 
-    def run(self, table: Table, warm: QEPLVMGuide | None = None) -> Trainer:
-        """Fit from the starts or, given ``warm``, from a pair fitted to other rows."""
+    @contextmanager
+    def run(self, table: Table, warm: QEPLVMGuide | None = None) -> Iterator[Trainer]:
+        """Fit from the starts or, given ``warm``, from a pair fitted to other rows.
+
+        Ctrl-C, also in the block that reads the result, leaves a checkpoint to resume from.
+        """
         trainer = self._trainer(self.build(table, self.encoder), table, shared=True)
         hidden = not self.verbose or self.workers.rank > 0
         with tqdm(desc="choosing a start", unit="step", disable=hidden, leave=False) as bar:
@@ -62,11 +67,20 @@ class Fitting:
             if not trainer.interrupted:
                 bar.set_description("fitting")
                 trainer.run(after_review=lambda: self._after_review(trainer, bar))
-        trainer.settle()
-        trainer.gather()
+        if trainer.interrupted and self.checkpoint:
+            self.checkpoint.write(trainer, start_bounds=self.start_bounds)
+        last = trainer.state() if self.checkpoint and self.workers.size == 1 else None
+        try:
+            trainer.settle()
+            trainer.gather()
+            yield trainer
+        except KeyboardInterrupt:
+            if self.checkpoint and last:
+                trainer.load(last)
+                self.checkpoint.write(trainer, start_bounds=self.start_bounds)
+            raise
         if self.checkpoint and not trainer.interrupted:
             self.checkpoint.remove()
-        return trainer
 
     def _after_review(self, trainer: Trainer, bar: tqdm, save: bool = True) -> None:
         schedule = trainer.schedule
@@ -118,23 +132,14 @@ def anchors_of(means: torch.Tensor) -> torch.Tensor:
 def extend(fitted: QEPLVMGuide, trainer: Trainer, table: Table) -> None:
     """Start ``trainer``'s pair from a settled pair with a stored guide, fitted to other rows."""
     guide, model, workers = trainer.guide, trainer.model, trainer.workers
-    for name in ("decoder", "noise", "latent_q"):
-        getattr(model, name).load_state_dict(
-            workers.agree(getattr(fitted.model, name).state_dict())
-        )
+    learned = {name for name, _ in fitted.model.named_parameters()}
+    state = fitted.model.state_dict()
+    state = {n: part for n, part in state.items() if n in learned or not n.startswith("latents.")}
+    model.load_state_dict(workers.agree(state), strict=False)
     guide.q.load_state_dict(workers.agree(fitted.q.state_dict()))
     embedder = Embedder(guide, workers.agree(anchors_of(fitted.loc)))
-
-    def embed(index: slice | np.ndarray) -> torch.Tensor:
-        posterior = embedder.optimise(table.rows(index, embedder.like), rounds=1)
-        return torch.cat([posterior.mean, posterior.std.log()], -1).to(model.origin)
-
-    if guide.encoder is not None:
-        index = np.linspace(0, len(table) - 1, min(len(table), 2 * ANCHORS)).astype(int)
-        values = torch.cat([embed(index[part]) for part in embedder.blocks(len(index))])
-        guide.assign(values, table.rows(index, model.origin))
-        return
-    own = workers.shard(len(table))
-    for part in embedder.blocks(own.stop - own.start):
-        run = slice(own.start + part.start, own.start + part.stop)
-        guide.loc[run], guide.log_scale[run] = embed(run).chunk(2, -1)
+    for index in guide.store.teaching(workers.shard(len(table)), len(table)):
+        parts = (table.rows(index[part], embedder.like) for part in embedder.blocks(len(index)))
+        found = [embedder.optimise(rows, rounds=1) for rows in parts]
+        local = torch.cat([torch.cat([one.mean, one.std.log()], -1) for one in found])
+        guide.store.assign(table.rows(index, model.origin), local.to(model.origin))

@@ -1,6 +1,6 @@
 """Moves of the whole latent space that leave the likelihood unchanged.
 
-A stationary kernel sees only differences over lengthscales. So X and Z can be shifted, turned in
+An isotropic kernel sees only distances over lengthscales. So X and Z can be shifted, turned in
 the kernel's metric, or stretched with the lengthscales, and only the prior notices. Gradient
 steps crawl along these directions; here the prior's optimum is jumped to.
 """
@@ -8,9 +8,8 @@ steps crawl along these directions; here the prior's optimum is jumped to.
 import torch
 from torch import Tensor
 
-from ..distributions import radial
-from ..kernels import ARDKernel, Linear
 from ..lvm import QEPLVMGuide
+from ..parts import Rows
 from .workers import Workers
 
 _DAMPING = 0.3
@@ -20,35 +19,32 @@ _LARGEST_TURN = 0.3  # radians
 def is_free(guide: QEPLVMGuide) -> bool:
     """Whether axes can be exchanged: nothing but the built-in parameters tells them apart."""
     model = guide.model
-    standard_prior = model.prior_mean is None and model.prior_std is None
-    return standard_prior and isinstance(model.decoder.kernel, ARDKernel)
+    return model.latents.exchangeable and all(layer.mapping.permutable for layer in model.layers)
 
 
 @torch.no_grad()
 def recentre(guide: QEPLVMGuide, workers: Workers) -> None:
-    model, kernel = guide.model, guide.model.decoder.kernel
-    if guide.encoder is not None or not is_free(guide) or isinstance(kernel, Linear):
+    model = guide.model
+    mappings = list({id(layer.mapping.inducing): layer.mapping for layer in model.layers}.values())
+    if not (guide.store.by_row() and is_free(guide) and all(m.movable for m in mappings)):
         return
-    assert isinstance(kernel, ARDKernel)
-    own, n_axes = workers.shard(model.n_rows), model.n_components
-    loc, variance = guide.loc[own].double(), (2 * guide.log_scale[own].double()).exp()
-    weights = torch.ones_like(loc[:, 0])
-    if model.coupling != "joint":
-        q, variance = model.latent_q(), variance * guide.typical_share()
-        log_r = (loc.square() + variance).sum(-1).log()
-        weights = radial.weight(log_r, n_axes, q, radial.log_variance(n_axes, q))
+    own, (means, log_scales) = workers.shard(model.n_rows), guide.store.by_axis()
+    loc, variance = means[own].double(), (2 * log_scales[own].double()).exp()
+    variance = variance * guide.typical_share()
+    weights = model.latents.row_precision(loc, variance, Rows(loc))[:, 0]
     total, first, second, spread = workers.reduce(
         [weights.sum(), weights @ loc, loc.T @ (weights[:, None] * loc), weights @ variance]
     )
-    centre, lengthscale = first / total, kernel.lengthscale
+    centre, lengthscale = first / total, mappings[0].by_axis()[1].exp()
     second = second - total * centre.outer(centre)
     scatter = (second + spread.diag()) / lengthscale.outer(lengthscale)
+    if len(mappings) > 1:  # No turn suits several metrics.
+        scatter = scatter.diagonal().diag()
     turn = _towards_principal_axes(scatter) * lengthscale / lengthscale[:, None]
     stretch = ((((second @ turn) * turn).sum(0) + spread) / model.n_rows).sqrt()
-    for points in (guide.loc, model.decoder.inducing):
+    for points, logs in [(means, log_scales), *(mapping.by_axis() for mapping in mappings)]:
         points.copy_((points - centre) @ (turn / stretch))
-    guide.log_scale.sub_(stretch.log())
-    kernel.log_lengthscale.sub_(stretch.log())
+        logs.sub_(stretch.log())
 
 
 def _towards_principal_axes(scatter: Tensor) -> Tensor:
@@ -65,13 +61,7 @@ def _towards_principal_axes(scatter: Tensor) -> Tensor:
 @torch.no_grad()
 def reorder(guide: QEPLVMGuide, order: Tensor) -> None:
     """Permute the axes of a pair for which ``is_free`` holds."""
-    decoder, n_axes = guide.model.decoder, len(order)
-    assert isinstance(decoder.kernel, ARDKernel)
-    parts: list[Tensor] = [decoder.inducing, decoder.kernel.log_lengthscale]
-    if guide.encoder is None:
-        parts += [guide.loc, guide.log_scale]
-    else:
-        for output in (guide.encoder.last, guide.encoder.direct, guide.encoder.bias):
-            parts += [output[..., :n_axes], output[..., n_axes:]]
-    for part in parts:
-        part.copy_(part[..., order.to(part.device)])
+    mappings = {id(layer.mapping.inducing): layer.mapping for layer in guide.model.layers}
+    for owner in (guide.store, *mappings.values()):
+        for part in owner.by_axis():
+            part.copy_(part[..., order.to(part.device)])

@@ -1,16 +1,15 @@
 """Trying several starts side by side, so that the bound chooses among them."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from sklearn import config_context
 
-from ..kernels import Linear
 from ..lvm import QEPLVMModel
-from ..lvm.rows import Rows
+from ..parts import Rows
 from . import starts
 from .svi import Trainer
 from .table import Table
@@ -44,10 +43,14 @@ def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[
         yield "given", init
         return
     n_axes = model.n_components
-    automatic = starts.automatic(len(rows), n_axes, isinstance(model.decoder.kernel, Linear))
-    reduced = starts.prepare(rows, n_axes, model.coupling == "cell", seed)
-    for name in automatic if init == "auto" else [init]:
-        yield from starts.candidates(name, reduced, n_axes, seed).items()
+    automatic = starts.automatic(len(rows), n_axes, model.decoder.linear)
+    clip = any(layer.likelihood.ignores_odd_cells for layer in model.layers)
+    with config_context(transform_output="default"):
+        reduced = starts.prepare(rows, n_axes, clip, seed)
+        names = automatic if init == "auto" else [init]
+        found = [starts.candidates(name, reduced, n_axes, seed) for name in names]
+    for named in found:
+        yield from named.items()
 
 
 def race(
@@ -65,7 +68,8 @@ def race(
     for name, points in _entrants(init, outline, rows, seed):
         trainer = make()
         trainer.guide.start_at(torch.tensor(points).to(rows.values), rows, _SPREAD * noise**0.5)
-        trainer.model.noise.log_typical.data.fill_(math.log(noise))
+        for layer in trainer.model.layers:
+            layer.likelihood.start(noise, rows)
         runners.append(Runner(name, points.shape[1], trainer))
     bounds: dict[str, float] = {}
     for lap in _LAPS:

@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import (
 )
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
-from ..lvm.rows import Rows
+from ..parts import Rows
 
 STARTS = ("pca", "isomap", "tsne")
 _NEIGHBOURS = 10
@@ -37,8 +37,8 @@ def prepare(rows: Rows, n_components: int, clip: bool, seed: int) -> np.ndarray:
     who a row's neighbours are.
     """
     values = rows.values.double().cpu().numpy()
-    if rows.covariates is not None:
-        design = rows.covariates.double().cpu().numpy()
+    if "covariates" in rows.side:
+        design = rows.side["covariates"].double().cpu().numpy()
         values = values - design @ np.linalg.lstsq(design, values)[0]
     seen = np.ones(values.shape, bool) if rows.observed is None else rows.observed.cpu().numpy() > 0
     values = np.where(seen, values, 0)

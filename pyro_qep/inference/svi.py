@@ -9,22 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..kernels import ARDKernel
 from ..lvm import QEPLVMGuide
-from ..lvm.direct import bound_terms, draw_latents
-from ..lvm.model import MINIBATCH_RATE
+from ..parts.layer import REFIT_EVERY, REFIT_FROM
 from . import gauge
 from .batches import Batches
+from .objective import natural_bound
 from .optimisers import RowAdam, SharedAdam
 from .schedule import Schedule
+from .survey import Survey
 from .table import Table
 from .workers import Workers
 
 _RECOVERIES = 3
-# On a nearly linear table the kernel variance grows without end, and rounding would take over.
-_MOST_VARIANCE = 1000
 _COOLING_ROWS, _MOST_EXTRA_COOLING = 120_000, 300
-_SETTLING_ROWS = 20_000
+_REFIT_ROWS, _LAST_REFIT_ROWS = 1500, 8000
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
 
@@ -54,13 +52,14 @@ class Trainer:
         # The fewer the rows, the noisier a step and the more a slow cooling gains.
         cooling = max(period, min(_COOLING_ROWS // len(table), _MOST_EXTRA_COOLING))
         self.schedule = Schedule(max_iter, tolerance, period, cooling)
-        shared = {name: p for name, p in self.pair.named_parameters() if p.requires_grad}
-        self.row_optimiser = None
-        if guide.encoder is None:
-            own = shared.pop("guide.loc"), shared.pop("guide.log_scale")
-            self.row_optimiser = RowAdam(*own, per_pass)
-        self.optimiser = SharedAdam(shared)
-        self._history = self.model.radius.new_zeros(0, 2)  # [steps, (bound a row, q)]
+        self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
+        self.refit_every = REFIT_EVERY * max(1, min(len(table), _REFIT_ROWS) // (4 * batch_size))
+        self.survey = Survey(guide, self.batches, self.workers)
+        by_row = guide.store.by_row()
+        self.row_optimiser = RowAdam(*by_row, per_pass) if by_row else None
+        free = (item for item in self.pair.named_parameters() if item[1].requires_grad)
+        self.optimiser = SharedAdam({n: p for n, p in free if not any(p is own for own in by_row)})
+        self._history = self.model.origin.double().new_zeros(0, 2)  # [steps, (bound a row, q)]
         self._recent: list[Tensor] = []
         self._best: tuple[float, State] | None = None
         self.interrupted = False
@@ -75,39 +74,35 @@ class Trainer:
         return self._history
 
     def step(self) -> None:
-        guide, schedule, workers = self.guide, self.schedule, self.workers
-        batch, self.model.wide_sums = self.batches[schedule.step], schedule.damping < 1
-        if schedule.climbing and self.model.coupling == "row":
-            batch = self.batches.narrowed(batch, len(self.model.decoder.mean))
-        rate = 1 if self.batches.per_pass == 1 or schedule.step == 0 else MINIBATCH_RATE
+        guide, model, schedule, workers = self.guide, self.model, self.schedule, self.workers
+        rows, normal = self.batches[schedule.step]
+        if schedule.climbing:
+            rows = self.batches.narrowed(rows, len(model.decoder.guide.value.mean))
         with torch.set_grad_enabled(self.row_optimiser is None):
-            local = guide.locals(batch.rows, batch.index)
+            local = guide.locals(rows)
         with torch.enable_grad():
-            own, common, posterior = bound_terms(
-                guide,
-                local.requires_grad_(),
-                batch.normal,
-                batch.rows,
-                batch.scale,
-                rate,
-                workers.reduce,
-            )
+            rate = None if schedule.step else 1.0
+            bound = natural_bound(guide, local.requires_grad_(), normal, rows, rate, workers.reduce)
             by_row, *shared = torch.autograd.grad(
-                own, [local, *self.optimiser.parameters], materialize_grads=True
+                bound.own + bound.shared / (rows.scale * workers.size),
+                [local, *self.optimiser.parameters],
+                materialize_grads=True,
             )
-        total, gradient = workers.reduce([own.detach(), torch.cat([g.flatten() for g in shared])])
-        self.model.decoder.adopt(posterior)
-        self.optimiser.step(gradient.double(), schedule.factor, schedule.step + 1)
-        if isinstance(kernel := self.model.decoder.kernel, ARDKernel):
-            kernel.log_variance.data.clamp_(max=math.log(_MOST_VARIANCE))
-        if self.row_optimiser is not None:
-            self.row_optimiser.step(batch.index, by_row, schedule.factor)
         with torch.no_grad():
-            bound = (total * batch.scale + common) / self.model.n_rows
-            self._recent.append(torch.stack([bound, self.model.noise.q()]))
+            sums = [bound.own - bound.flattery, torch.cat([g.flatten() for g in shared])]
+            total, gradient = workers.reduce(sums)
+            self.optimiser.step(gradient.double(), schedule.factor * self.pace, schedule.step + 1)
+            for layer in model.layers:
+                layer.mapping.constrain()
+            if self.row_optimiser is not None:
+                self.row_optimiser.step(rows.index, by_row, schedule.factor)
+            total = (total * rows.scale + bound.shared) / model.n_rows
+            self._recent.append(torch.stack([total, model.shape()]))
         schedule.step += 1
         if schedule.climbing and schedule.step % max(self.batches.per_pass, 8) == 0:
             gauge.recentre(guide, workers)
+        if schedule.step >= REFIT_FROM and schedule.step % self.refit_every == 0:
+            self.survey.refit(schedule.step, _REFIT_ROWS, not schedule.climbing)
 
     def run(self, until: float = math.inf, after_review: Callable[[], None] | None = None) -> None:
         """Train until the schedule ends or step ``until``. Ctrl-C keeps the best state so far."""
@@ -156,7 +151,12 @@ class Trainer:
                 f"jitter: {error}. Try dtype='float64', a larger q or another kernel."
             ) from error
         self.load(self._best[1])
-        self.schedule.damping, self.model.decoder.jitter = damping, jitter
+        self.schedule.damping = damping
+        self._steady(jitter)
+
+    def _steady(self, jitter: float) -> None:
+        for layer in self.model.layers:
+            layer.mapping.jitter, layer.wide_sums = jitter, self.schedule.damping < 1
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {"moments": self.optimiser.moments}
@@ -178,33 +178,18 @@ class Trainer:
 
     def load(self, state: State) -> None:
         numbers, tensors = state[0], dict(state[1])
-        self.schedule, self.model.decoder.jitter = (
-            Schedule(**numbers["schedule"]),
-            numbers["jitter"],
-        )
+        self.schedule = Schedule(**numbers["schedule"])
+        self._steady(numbers["jitter"])
         self._history, self._recent = tensors.pop("history").to(self._history), []
         for name, tensor in self._tensors().items():
             tensor.copy_(tensors.pop(name))
         self.pair.load_state_dict(tensors)
 
-    @torch.no_grad()
     def settle(self) -> None:
-        """Set the inducing guide from sums averaged over draws of X, for prediction."""
-        model, per_pass = self.model, self.batches.per_pass
-        whitener = model.decoder.whitener()
-        draws = min(math.ceil(_SETTLING_ROWS / model.n_rows / 2) * 2, 16)
-        for count in range(per_pass * draws):
-            batch = self.batches[count]
-            local = self.guide.locals(batch.rows, batch.index)
-            X = draw_latents(self.guide, local, batch.normal)[0]
-            a, prior = model.decoder.features(X, batch.rows.covariates, whitener)
-            posterior = model.improved_posterior(
-                a, prior, batch.rows, batch.scale, 1 / (count + 1), self.workers.reduce
-            )
-            model.decoder.adopt(posterior)
-            if model.coupling == "joint":
-                residual = (batch.rows.values - a @ posterior.mean.to(a.dtype)).square().sum()
-                radius = residual / model.noise.variance() + posterior.mean.square().sum()
-                model.radius.lerp_(radius, 1 / (count + 1))
-        if not model.decoder.mean.isfinite().all():
+        """Leave the closed forms at their averages over draws of X, for prediction."""
+        self.survey.average()
+        self.survey.refit(0, _LAST_REFIT_ROWS, free=True, every=True)
+        if any(layer.likelihood.refits for layer in self.model.layers):
+            self.survey.average()
+        if not all(part.isfinite().all() for part in self.model.state_dict().values()):
             raise FitError("the fitted mapping is not finite. Try dtype='float64' or a larger q.")

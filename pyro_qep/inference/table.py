@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
 
-from ..lvm.rows import Rows
+from ..parts import Rows
 
 _BLOCK_CELLS = 2**21
 
@@ -25,20 +25,24 @@ def blocks(n_rows: int, width: int, cells: int = _BLOCK_CELLS) -> Iterator[slice
     return (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
 
 
-def column_moments(source: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def column_ranges(source: Any) -> tuple[np.ndarray, np.ndarray]:
+    low = high = np.full(source.shape[1], np.nan)
+    for part in blocks(*source.shape):
+        block = read(source, part)
+        low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+    return low, high
+
+
+def column_moments(source: Any, ranges: Any = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Count, mean and standard deviation of each column's observed cells; 0 where there are none.
 
     The columns are first mapped onto [0, 1], so that huge or tiny values can be squared and a
     constant column has a deviation of exactly 0.
     """
-    parts = list(blocks(*source.shape))
-    low = high = np.full(source.shape[1], np.nan)
-    for part in parts:
-        block = read(source, part).astype(float, copy=False)
-        low, high = np.fmin(low, np.fmin.reduce(block)), np.fmax(high, np.fmax.reduce(block))
+    low, high = ranges or column_ranges(source)
     low, span = np.nan_to_num(low), np.nan_to_num(high - low)
     count, first, second = np.zeros((3, source.shape[1]))
-    for part in parts:
+    for part in blocks(*source.shape):
         block = (read(source, part) - low) / np.where(span > 0, span, 1)
         missing = np.isnan(block)
         block[missing] = 0
@@ -54,9 +58,7 @@ class Table:
     source: Any  # [N, D] in the user's units, with NaN in the gaps
     center: np.ndarray  # [D]
     scale: np.ndarray  # [D]
-    covariates: np.ndarray | None = None  # [N, C], already encoded
-    prior_mean: np.ndarray | None = None  # [N, Q]
-    prior_std: np.ndarray | None = None  # [N, Q]
+    side: dict[str, np.ndarray] = field(default_factory=dict)  # [N, ...] each, already encoded
     gaps: bool | None = None  # None: look in each batch
 
     def __len__(self) -> int:
@@ -66,10 +68,6 @@ class Table:
     def n_columns(self) -> int:
         return self.source.shape[1]
 
-    def _side(self, index: slice | np.ndarray) -> dict[str, Any]:
-        names = "covariates", "prior_mean", "prior_std"
-        return {n: None if getattr(self, n) is None else getattr(self, n)[index] for n in names}
-
     def empty_rows(self) -> np.ndarray:
         """A mask of the rows with no observed cell."""
         if self.gaps is False:
@@ -78,13 +76,19 @@ class Table:
         return np.concatenate([np.isnan(read(self.source, part)).all(1) for part in parts])
 
     def subset(self, index: np.ndarray) -> "Table":
-        return replace(self, source=read(self.source, index), **self._side(index))
+        side = {name: part[index] for name, part in self.side.items()}
+        return replace(self, source=read(self.source, index), side=side)
 
-    def rows(self, index: slice | np.ndarray, like: torch.Tensor) -> Rows:
-        """Standardise in float64, then move to the dtype and device of ``like``."""
+    def rows(self, index: slice | np.ndarray, like: torch.Tensor, size: int = 0) -> Rows:
+        """Standardise in float64, then move to the dtype and device of ``like``.
+
+        :param size: of the batch that these rows are one worker's share of.
+        """
         values = torch.from_numpy(np.subtract(read(self.source, index), self.center, order="C"))
         values = values.div_(torch.tensor(self.scale))
-        gaps = math.isnan(values.sum()) if self.gaps is None else self.gaps
-        side = self._side(index).values()
-        moved = (None if part is None else torch.tensor(part).to(like) for part in side)
-        return Rows.of(values.to(like), *moved, gaps=gaps)
+        found = Rows.of(
+            values.to(like), math.isnan(values.sum()) if self.gaps is None else self.gaps
+        )
+        side = {name: torch.tensor(part[index]).to(like) for name, part in self.side.items()}
+        place = index if isinstance(index, slice) else torch.from_numpy(index).to(like.device)
+        return Rows(found.values, found.observed, side, place, size, len(self))

@@ -1,9 +1,4 @@
-"""Model/guide pairs: tensors in, Pyro sites out.
-
-Symbols used in this layer and the next: the table Y is N rows by D columns; the latent
-coordinates X are N by Q; there are M inducing inputs Z; ``a`` holds a row's F features (M from
-the kernel, then its covariates); the whitened inducing values have the guide N(W, S).
-"""
+"""Model/guide pairs, assembled from parts: tensors in, Pyro sites out."""
 
 from .exact import ExactQEPLVMModel
 from .guide import QEPLVMGuide

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from ..distributions import MatrixQExponential, radial
 from ..kernels import gram, make_kernel
-from ..linalg import cholesky
 from ..parameters import announce
+from ..parts.likelihoods.joint import table_law
 
 
 class ExactQEPLVMModel(nn.Module):
@@ -47,10 +47,8 @@ class ExactQEPLVMModel(nn.Module):
 
     def likelihood(self, X: Tensor) -> MatrixQExponential:
         """The law of Y given X."""
-        eye = torch.eye(self.n_rows, dtype=X.dtype, device=X.device)
-        tril = cholesky(gram(self.kernel, X) + self.log_noise.exp() * eye, 1e-13)
-        loc = X.new_zeros(self.n_rows, self.n_columns)
-        return MatrixQExponential(loc, self.q, self.scaling, scale_tril=tril)
+        noise = self.log_noise.exp()
+        return table_law(gram(self.kernel, X), noise, self.n_columns, self.q, self.scaling)
 
     def latent(self, loc: Tensor, scale: Tensor) -> MatrixQExponential:
         return MatrixQExponential(loc, self.latent_q, self.scaling, scale_diag=scale)

@@ -1,16 +1,16 @@
 """The guide of the sparse QEP-LVM."""
 
-import math
-
+import pyro
 import torch
 from torch import Tensor, nn
 
-from ..kernels import ARDKernel
 from ..parameters import announce
-from .encoder import Encoder
-from .model import LOWEST_LATENT_Q, QEPLVMModel
-from .rows import Rows
-from .shape import LEARN, Shape
+from ..parts import Rows
+from ..parts.stores import Encoder, Stored
+from .model import QEPLVMModel
+from .renaming import rename
+
+_SPREAD = 0.2
 
 
 class QEPLVMGuide(nn.Module):
@@ -18,121 +18,92 @@ class QEPLVMGuide(nn.Module):
 
     Its q is the prior's if that is fixed, and a variational parameter if that is learned.
 
-    :param Y: the table. If given, the pair starts from its principal components.
+    :param Y: the table. An untrained pair then starts from its principal components. A trained
+        model is left alone, and each row starts at the inducing input that explains it best.
     :param encoder: compute each row's mean and deviations with a network, and store none.
     """
 
     model: QEPLVMModel
+    store: Stored | Encoder
 
     def __init__(
         self, model: QEPLVMModel, Y: Tensor | None = None, *, encoder: bool = False
     ) -> None:
         super().__init__()
-        vars(self)["model"] = model  # Not a submodule: the model announces its own parameters.
-        prior_q = model.latent_q
-        self.q = Shape(LEARN if prior_q.learned else float(prior_q()), LOWEST_LATENT_Q)
-        self.encoder: Encoder | None = None
+        self.q, dtype = model.latents.q.fresh(), model.origin.dtype
         if encoder:
-            sizes = model.n_columns, model.n_covariates, model.n_components
-            self.encoder = Encoder(*sizes, model.origin.dtype)
+            self.encoder = Encoder(model.n_columns, model.n_covariates, model.n_components, dtype)
         else:
-            self.loc = nn.Parameter(model.origin.new_zeros(model.n_rows, model.n_components))
-            self.log_scale = nn.Parameter(torch.zeros_like(self.loc))
+            self.stored = Stored(model.n_rows if Y is None else len(Y), model.n_components, dtype)
+            self.encoder = None  # type: ignore[assignment]
+        # Not submodules: the model announces its own parameters, and the store has its name.
+        vars(self).update(model=model, store=self.encoder if encoder else self.stored)
+        self.register_load_state_dict_pre_hook(rename)
         self.to(model.origin.device)
         if Y is not None:
             covariates = Y.new_zeros(len(Y), model.n_covariates) if model.n_covariates else None
-            rows = model.rows(Y, None, covariates)
-            left, sizes_, _ = torch.linalg.svd(rows.values - rows.values.mean(0), False)
-            self.start_at((left * sizes_)[:, : model.n_components], rows)
+            self._start(model.rows(Y, None, covariates))
 
-    def locals(self, rows: Rows, index: Tensor | slice | None = None) -> Tensor:
+    @property
+    def loc(self) -> Tensor:
+        return self.stored.loc
+
+    @property
+    def log_scale(self) -> Tensor:
+        return self.stored.log_scale
+
+    def locals(self, rows: Rows) -> Tensor:
         """The rows' means, then the logs of their standard deviations: [n, 2Q]."""
-        if self.encoder is not None:
-            return self.encoder(rows)
-        part = slice(None) if index is None else index
-        return torch.cat([self.loc[part], self.log_scale[part]], -1)
-
-    def typical_share(self) -> Tensor:
-        """A row's typical squared distance from its mean, over its average one."""
-        if self.model.coupling == "joint":
-            return torch.ones_like(self.model.radius)
-        return self.q.typical_share(self.model.n_components)
+        return self.store(rows)
 
     def forward(
         self, Y: Tensor | None = None, index: Tensor | None = None, covariates: Tensor | None = None
     ) -> Tensor:
         announce("guide", self)
-        if self.encoder is not None and Y is None:
+        if Y is None and not self.store.by_row():
             raise ValueError("an encoder guide needs the table Y")
-        loc, log_scale = self.locals(self.model.rows(Y, index, covariates), index).chunk(2, -1)
-        return self.model.latent_site(loc, log_scale.exp(), self.q(), index)[0]
+        latents, rows = self.model.latents, self.model.rows(Y, index, covariates)
+        with latents.plate(rows):
+            return pyro.sample("X", latents.guide(self.locals(rows), self.q, rows))
+
+    def draw(self, local: Tensor, normal: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+        """X from standard normal draws [n, Q], and the guide's total log density there."""
+        return self.model.latents.draw(local, normal, self.q, rows)
 
     @torch.no_grad()
-    def start_at(self, coordinates: Tensor, rows: Rows, spread: float = 0.2) -> None:
+    def natural_step(
+        self, Y: Tensor, index: Tensor | None = None, covariates: Tensor | None = None
+    ) -> None:
+        """Improve the guide of the inducing values at one draw of X, and keep the result."""
+        rows = self.model.rows(Y, index, covariates)
+        local = self.locals(rows)
+        X = self.draw(local, torch.randn_like(local.chunk(2, -1)[0]), rows)[0]
+        for layer in self.model.layers:
+            layer.adopt(layer.natural_step(*layer.at(X, rows)).inducing)
+
+    def typical_share(self) -> Tensor:
+        """A row's typical squared distance from its mean, over its average one."""
+        return self.model.latents.typical_share(self.q)
+
+    @torch.no_grad()
+    def _start(self, rows: Rows) -> None:
+        model = self.model
+        model.state_dict()  # Layers catch up with the last optimiser step.
+        if model.decoder.trained:
+            anchors = model.decoder.inducing.to(model.origin)
+            best = anchors[sum(layer.chart(anchors)(rows) for layer in model.layers).argmin(-1)]  # type: ignore[attr-defined]
+            self.store.assign(rows, torch.cat([best, torch.full_like(best, _SPREAD).log()], -1))
+        else:
+            left, sizes, _ = torch.linalg.svd(rows.values - rows.values.mean(0), False)
+            self.start_at((left * sizes)[:, : model.n_components], rows)
+
+    @torch.no_grad()
+    def start_at(self, coordinates: Tensor, rows: Rows, spread: float = _SPREAD) -> None:
         """Start the pair from coordinates [n, up to Q] in any units, widest axis first.
 
-        This sets the guide, the inducing inputs and a built-in kernel's lengthscales. Axes that
-        the coordinates lack start switched off; the others have the deviation ``spread``.
+        This sets the guide, and the inducing inputs and lengthscales that are not frozen.
         """
-        model = self.model
-        loc = model.origin.new_zeros(len(coordinates), model.n_components)
-        loc[:, : coordinates.size(1)] = coordinates - coordinates.mean(0)
-        width = loc.square().mean(0).sqrt()
-        share = width / width.max().clamp(min=1e-30)
-        live = share > 1e-5
-        loc = torch.where(live, loc / width, 0)
-        log_scale = torch.where(live, math.log(spread), 0).to(loc).expand_as(loc)
-        if rows.prior_mean is not None or rows.prior_std is not None:
-            loc, log_scale, share = _respect_prior(loc, log_scale, share, rows)
-        lengthscale = 1 / share.clamp(min=1e-3)
-        if rows.prior_mean is not None or rows.prior_std is not None:
-            lengthscale = (
-                lengthscale * (loc.var(0, correction=0) + log_scale.exp().mean(0) ** 2).sqrt()
-            )
-        if isinstance(model.decoder.kernel, ARDKernel):
-            model.decoder.kernel.log_lengthscale.copy_(lengthscale.log())
-        model.decoder.inducing.copy_(_spread_out(loc, lengthscale, model.decoder.inducing))
-        self.assign(torch.cat([loc, log_scale], -1), rows)
-
-    @torch.no_grad()
-    def assign(self, values: Tensor, rows: Rows) -> None:
-        """Set what ``locals`` returns: exactly, or for an encoder by least squares."""
-        if self.encoder is None:
-            self.loc.copy_(values[:, : self.model.n_components])
-            self.log_scale.copy_(values[:, self.model.n_components :])
-        else:
-            self.encoder.regress(rows, values)
-
-
-def _respect_prior(
-    loc: Tensor, log_scale: Tensor, share: Tensor, rows: Rows
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Start an axis whose prior mean varies at that mean, and the others at what it leaves."""
-    mean = torch.zeros_like(loc) if rows.prior_mean is None else rows.prior_mean
-    std = torch.ones_like(loc) if rows.prior_std is None else rows.prior_std
-    informed = mean.amax(0) > mean.amin(0)
-    n_free = int((~informed).sum())
-    known = (mean - mean.mean(0))[:, informed]
-    rest = loc * share
-    rest = rest - known @ (torch.linalg.pinv(known) @ rest)
-    left, sizes, _ = torch.linalg.svd(rest, full_matrices=False)
-    n_used = min(n_free, len(sizes))
-    free = torch.nonzero(~informed).flatten()[:n_used]
-    offset, share = torch.zeros_like(loc), informed.to(loc.dtype)
-    share[free] = sizes[:n_used] / math.sqrt(len(loc))
-    offset[:, free] = left[:, :n_used] * math.sqrt(len(loc)) * (share[free] > 1e-5)
-    return mean + std * offset, log_scale + std.log(), share
-
-
-def _spread_out(loc: Tensor, lengthscale: Tensor, default: Tensor) -> Tensor:
-    """Inducing inputs at centres of clusters of ``loc``, by a few Lloyd steps."""
-    count = min(len(default), len(loc))
-    points = (loc / lengthscale).double()
-    centres = points[torch.linspace(0, len(points) - 1, count).long()]
-    for _ in range(10):
-        nearest = torch.cdist(points, centres).argmin(1)
-        members = torch.bincount(nearest, minlength=count).unsqueeze(-1)
-        sums = torch.zeros_like(centres).index_add_(0, nearest, points)
-        centres = torch.where(members > 0, sums / members.clamp(min=1), centres)
-    # The nudge separates centres that duplicate rows would put on top of one another.
-    return torch.cat([centres * lengthscale + 0.01 * default[:count], default[count:]])
+        local, lengthscale = self.model.latents.start(coordinates, spread, rows)
+        for layer in self.model.layers:
+            layer.mapping.start_at(local.chunk(2, -1)[0], lengthscale, rows)
+        self.store.assign(rows, local)

@@ -1,7 +1,16 @@
 """Seaborn plots. Each takes an optional ``ax``, returns it, and leaves the global style alone."""
 
-from .fit import history, outliers, relevance, validation
+from .fit import history, loadings, outliers, relevance, validation
 from .shapes import decoded_grid, densities
 from .space import latent
 
-__all__ = ["decoded_grid", "densities", "history", "latent", "outliers", "relevance", "validation"]
+__all__ = [
+    "decoded_grid",
+    "densities",
+    "history",
+    "latent",
+    "loadings",
+    "outliers",
+    "relevance",
+    "validation",
+]

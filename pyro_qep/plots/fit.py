@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM, inputs
-from ..estimators.training import ACTIVE_NATS
+from ..estimators.fitted import ACTIVE_NATS
 from .labels import axes_or_new, literal
 
 _BLUE, _ORANGE = sns.color_palette("tab10", 2)
@@ -46,6 +46,24 @@ def history(lvm: QEPLVM, *, ax: Axes | None = None) -> Axes:
     twin.plot(lvm.q_history_, color=_ORANGE)
     twin.set_ylim(0, 2.05)
     twin.set_ylabel("q", color=_ORANGE)
+    return ax
+
+
+def loadings(lvm: QEPLVM, n_columns: int = 20, *, ax: Axes | None = None) -> Axes:
+    """The active axes' loadings, in standardised units, on the columns that drive them most."""
+    check_is_fitted(lvm)
+    ax, n_axes = axes_or_new(ax), max(lvm.n_active_dims_, 1)
+    found = (lvm.loadings_ / lvm.scale_[:, None])[:, :n_axes]
+    places = np.argsort(np.argsort(-np.abs(found), axis=0), axis=0).min(1)
+    chosen = np.argsort(places, kind="stable")[:n_columns]
+    chosen = chosen[np.argsort(np.abs(found[chosen]).argmax(1), kind="stable")]
+    most, bar = np.abs(found).max() or 1, {"label": "loading (standardised)"}
+    sns.heatmap(found[chosen], cmap="vlag", vmin=-most, vmax=most, cbar_kws=bar, ax=ax)
+    shares = enumerate(lvm.explained_variance_ratio_[:n_axes], 1)
+    ax.set_xticks(np.arange(n_axes) + 0.5, [f"z{i}\n{share:.0%}" for i, share in shares], size=8)
+    names = [_plain(name) for name in inputs.column_names(lvm)[chosen]]
+    ax.set_yticks(np.arange(len(chosen)) + 0.5, names, rotation=0, size=8)
+    ax.set(title="Columns that drive each axis", xlabel="axis, and its share of the variance")
     return ax
 
 

@@ -12,7 +12,7 @@ from . import fit, space
 def fit_report(
     lvm: QEPLVM, labels: Any, by_row: np.ndarray, by_cell: np.ndarray, row_names: Any
 ) -> Figure:
-    figure = Figure(figsize=(14, 9.5), dpi=100, layout="constrained")
+    figure = Figure(figsize=(16, 10), dpi=100, layout="constrained")
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.7, 1))[:, 0]
     panels = top.subplots(1, 2 if lvm.n_active_dims_ > 2 else 1, squeeze=False)[0]
     for ax, axes in zip(panels, ((0, 1), (0, 2)), strict=False):
@@ -22,10 +22,11 @@ def fit_report(
     top.suptitle(
         "Latent space. Ellipses: two standard deviations. Darker: the decoder is less sure."
     )
-    first, second, third = bottom.subplots(1, 3)
+    first, second, third, fourth = bottom.subplots(1, 4)
     fit.relevance(lvm, ax=first)
-    fit.history(lvm, ax=second)
-    fit.distrusted(lvm, by_row, by_cell, third, row_names)
+    fit.loadings(lvm, 16, ax=second)
+    fit.history(lvm, ax=third)
+    fit.distrusted(lvm, by_row, by_cell, fourth, row_names)
     return figure
 
 

@@ -9,7 +9,7 @@ import torch
 from helpers import curve, fitted, quick, rms
 
 from pyro_qep import run_nuts, validate
-from pyro_qep.diagnostics.validation import convergence, problems
+from pyro_qep.diagnostics import convergence, problems
 from pyro_qep.plots.report import validation_report
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -15,7 +15,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pyro_qep import QEPLVM, MultivariateQExponential, QEPClassifier, QExponential
-from pyro_qep.lvm.decoder import moments
 
 SMALL = {"n_inducing": 6, "max_iter": 12, "init": "pca", "verbose": False}
 
@@ -38,19 +37,21 @@ def test_new_rows_are_placed_and_denoised(coupling):
 
 @pytest.mark.parametrize("q", [2, 1.2])
 def test_the_score_lies_just_below_quadrature_in_the_datas_units(q):
-    lvm = quick(7 * curve(noise=0.1)[0], n_components=1, q=q, latent_q=2)
+    lvm = quick(7 * curve(noise=0.1)[0], n_components=1, q=q, latent_q=2, noise="shared")
     rows, model = 7 * curve(12, noise=0.1, seed=1)[0], lvm.model_
     grid = torch.linspace(-5, 5, 1000).double()[:, None]
     with torch.no_grad():
-        mean, variance = moments(*model.decoder.features(grid), model.decoder.posterior)
-        F = mean + variance.sqrt() * torch.randn(40, 1, 1000, 6)
+        f = model.decoder(grid)
+        F = f.mean + f.variance.sqrt() * torch.randn(40, 1, 1000, 6)
         noise = MultivariateQExponential(
             F, q=q, scaling="unit", scale_diag=model.noise.variance().sqrt().expand(6)
         )
         logs = noise.log_prob(torch.tensor((rows - lvm.center_) / lvm.scale_)[:, None]).numpy()
     exact = special.logsumexp(logs + stats.norm.logpdf(grid[:, 0]), (0, 2)) + np.log(0.01 / 40)
-    gap = exact - np.log(lvm.scale_).sum() - lvm.score_samples(rows)
-    assert gap.min() > -0.05 and gap.mean() < 0.7
+    exact -= np.log(lvm.scale_).sum()
+    tight, loose = (exact - lvm.set_params(scoring=s).score_samples(rows) for s in ("auto", "elbo"))
+    assert min(tight.min(), loose.min()) > -0.08
+    assert tight.mean() < 0.1 and tight.mean() < loose.mean() < 0.7
 
 
 @pytest.mark.parametrize("q", [0.6, 1.2])
@@ -147,7 +148,7 @@ def test_warnings_and_the_progress_bar(capsys):
     with pytest.warns(match="noise explains nearly everything"):
         QEPLVM(2, **SMALL | {"max_iter": 300, "random_state": 0}).fit(torch.randn(200, 30))
     with pytest.warns(match="--standardize column"):
-        QEPLVM(2, **SMALL).fit(curve()[0] * [1e3, 1, 1, 1, 1, 1])
+        QEPLVM(2, standardize="global", **SMALL).fit(curve()[0] * [1e3, 1, 1, 1, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -158,6 +159,10 @@ def test_warnings_and_the_progress_bar(capsys):
         {"n_components": 0},
         {"coupling": "x"},
         {"kernel": "x"},
+        {"noise": "x"},
+        {"noise": "full", "coupling": "cell"},
+        {"scoring": "x"},
+        {"likelihood": "x"},
         {"init": "x"},
         {"dtype": "int8"},
         {"device": "x"},

@@ -13,7 +13,7 @@ from pyro_qep.inference import gauge, svi
 from pyro_qep.inference.schedule import Schedule
 from pyro_qep.inference.table import Table
 from pyro_qep.inference.workers import Workers
-from pyro_qep.lvm.decoder import Decoder, moments
+from pyro_qep.parts import SparseMapping, mapping
 
 TABLE = curve(100)[0]
 WIDE = TABLE @ np.random.default_rng(0).normal(size=(6, 60)) / 3
@@ -53,11 +53,9 @@ def test_many_rows_reach_the_true_noise(options):
     table, _, position = curve(2400)
     lvm = quick(table, n_components=1, **options)
     assert abs(stats.spearmanr(lvm.embedding_[:, 0], position).statistic) > 0.995
-    assert lvm.model_.noise.variance().item() ** 0.5 * lvm.scale_[0] == pytest.approx(
-        0.05, rel=0.15
-    )
+    assert lvm.noise_std_ == pytest.approx(0.05, rel=0.15)
     np.testing.assert_allclose(lvm.transform(table[:50]), lvm.embedding_[:50], atol=0.05)
-    assert ("loc" in lvm.guide_.state_dict()) != lvm.encoder
+    assert ("stored.loc" in lvm.guide_.state_dict()) != lvm.encoder
 
 
 def test_a_step_touches_only_its_rows():
@@ -65,7 +63,7 @@ def test_a_step_touches_only_its_rows():
     before = run.guide.loc.clone()
     run.step()
     moved = (run.guide.loc != before).any(1).nonzero().flatten()
-    assert torch.equal(moved, run.batches[0].index)
+    assert torch.equal(moved, run.batches[0][0].index)
 
 
 def test_recentring_leaves_the_kernel_matrix_alone():
@@ -92,8 +90,8 @@ def test_no_tolerance_takes_every_step_even_if_the_bound_falls():
 
 def test_a_fit_that_cannot_go_on_says_why_and_keeps_the_last(monkeypatch):
     lvm = quick(TABLE, max_iter=10)
-    before, cross = lvm.embedding_.copy(), Decoder.cross
-    monkeypatch.setattr(Decoder, "cross", lambda self, X: cross(self, X) * math.nan)
+    before, cross = lvm.embedding_.copy(), SparseMapping.cross
+    monkeypatch.setattr(SparseMapping, "cross", lambda *given: cross(*given) * math.nan)
     with pytest.raises(svi.FitError, match="failed at step"):
         lvm.fit(TABLE)
     assert np.array_equal(lvm.embedding_, before)
@@ -155,29 +153,26 @@ def test_cuda_matches_the_cpu(tmp_path, options):
     )
 
 
-@pytest.mark.parametrize("cap", [svi._MOST_VARIANCE, math.inf])
+@pytest.mark.parametrize("cap", [mapping.MOST_VARIANCE, math.inf])
 def test_a_linear_table_survives_float32(monkeypatch, cap):
-    monkeypatch.setattr(svi, "_MOST_VARIANCE", cap)
+    monkeypatch.setattr(mapping, "MOST_VARIANCE", cap)
     generator = np.random.default_rng(0)
     table = generator.normal(size=(300, 3)) @ generator.normal(size=(3, 12))
     table += 0.05 * generator.normal(size=table.shape)
     lvm = quick(table, n_components=5, n_inducing=40, max_iter=700, tol=0)
     assert lvm.n_active_dims_ == 3 and lvm.model_.decoder.kernel.variance <= cap
-    assert lvm.model_.noise.variance().item() ** 0.5 * lvm.scale_[0] == pytest.approx(0.05, rel=0.2)
+    assert lvm.noise_std_ == pytest.approx(0.05, rel=0.2)
 
 
 def test_a_narrowed_step_scores_the_whole_table():
     run = trainer(table=WIDE, q=1.5)
     run.step()
-    whole, posterior = run.batches[0], run.model.decoder.posterior
-    narrow = run.batches.narrowed(whole, 8)
-    assert narrow.rows.scores.shape == (100, 8)
-    a, prior = run.model.decoder.features(run.guide.loc)
-    mean, variance = moments(a, prior, posterior)
-    torch.testing.assert_close(
-        run.model.squares(a, prior, posterior, narrow.rows),
-        ((torch.tensor(WIDE) - mean).square() + variance).sum(-1),
-    )
+    narrow = run.batches.narrowed(run.batches[0][0], 8)
+    assert narrow.scores.shape == (100, 8)
+    f = run.model.decoder(run.guide.loc)
+    f = run.model.layers[0].natural_step(f, narrow)
+    expected = ((torch.tensor(WIDE) - f.mean).square() + f.variance).sum(-1)
+    torch.testing.assert_close(f.squares(narrow, None), expected)
 
 
 def test_narrowing_loses_nothing_in_the_end(monkeypatch):

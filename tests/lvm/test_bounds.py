@@ -12,7 +12,7 @@ from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 from pyro_qep import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel
-from pyro_qep.lvm.direct import bound_terms
+from pyro_qep.inference.objective import natural_bound
 
 
 def rbf(a, b):
@@ -86,7 +86,7 @@ def test_the_bound_lies_just_below_the_evidence(coupling, q):
     model = QEPLVMModel(2, 2, 1, q=q, coupling=coupling, n_inducing=8)
     model.noise.log_typical.data.fill_(1.0)
     guide = QEPLVMGuide(model)
-    Trace_ELBO().loss_and_grads(model, guide, Y)
+    guide.natural_step(Y)
     bound = -Trace_ELBO(2000, 1, vectorize_particles=True).loss(model.eval(), guide, Y)
     evidence = brute_force_evidence(coupling, Y.numpy(), q, model.noise.variance().item())
     assert evidence - 1.5 < bound < evidence
@@ -107,9 +107,9 @@ def test_the_fast_path_is_trace_elbo(coupling, q, extras, n_columns):
     guide = QEPLVMGuide(model, Y)
     parameters, rows = [*model.parameters(), *guide.parameters()], model.rows(Y, None, covariates)
     torch.manual_seed(3)
-    own, common, _ = bound_terms(
-        guide, guide.locals(rows), torch.empty(10, 2).double().normal_(), rows
-    )
+    normal, before = torch.empty(10, 2).double().normal_(), model.decoder.guide.value
+    own, common, _ = natural_bound(guide, guide.locals(rows), normal, rows)
+    model.layers[0].adopt(before)
     fast = torch.autograd.grad(own + common, parameters)
     torch.manual_seed(3)
     plain = -Trace_ELBO().differentiable_loss(model, guide, Y, None, covariates)
@@ -122,7 +122,7 @@ def test_the_fast_path_is_trace_elbo(coupling, q, extras, n_columns):
 def test_gradients_of_the_bound(coupling, n_columns):
     Y = torch.randn(6, n_columns).double()
     model = QEPLVMModel(6, n_columns, 2, coupling=coupling, n_inducing=5)
-    Trace_ELBO().loss_and_grads(model, QEPLVMGuide(model, Y), Y)
+    QEPLVMGuide(model, Y).natural_step(Y)
     model.eval()
 
     def bound(X, *_):
@@ -140,7 +140,7 @@ def test_batch_losses_average_to_the_full_loss(coupling, q):
     Y = torch.randn(12, 3).double()
     model = QEPLVMModel(12, 3, 2, q=q, coupling=coupling, n_inducing=5)
     guide = QEPLVMGuide(model, Y)
-    Trace_ELBO().loss_and_grads(model, guide, Y)
+    guide.natural_step(Y)
     X = guide(Y).detach()
 
     def loss(index):

@@ -7,13 +7,14 @@ import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from torch import nn
 
-from ..estimators import QEPLVM, inputs, options
-from ..estimators.advice import FitWarning
+from ..diagnostics import symmetry
 from ..inference.exact import POSTERIORS, DensePosterior, sample
 from ..kernels import ARDKernel, Linear
 from ..lvm import QEPLVMGuide
-from . import symmetry
-from .data import to_arviz
+from . import inputs, options
+from .advice import FitWarning
+from .draws import labelled
+from .lvm import QEPLVM
 
 MOST_ROWS, MOST_COLUMNS, MOST_COMPONENTS = 100, 200, 10
 
@@ -37,8 +38,8 @@ def run_nuts(
 ) -> Any:
     """Sample X, the kernel's hyperparameters and the noise, and return ArviZ data.
 
-    The model is the one ``QEPLVM`` fits, without inducing inputs or bounds. A learned q is held
-    at its SVI value. The table has no gaps, and at most 100 rows and 200 columns.
+    The model is ``QEPLVM``'s with shared noise, without inducing inputs or bounds. A learned q is
+    held at its SVI value. The table has no gaps, and at most 100 rows and 200 columns.
 
     In the posterior, ``X`` is in the kernel's metric and aligned with the SVI embedding. Judge
     convergence on the invariants: ``distance``, ``noise`` and ``fitted``.
@@ -55,6 +56,9 @@ def run_nuts(
 
 def fit_small(Y: Any, n_components: int, seed: int, **settings: Any) -> QEPLVM:
     """The SVI fit that the chains start from. What NUTS cannot take is refused first."""
+    settings = {"standardize": "global", **settings}
+    if settings.setdefault("noise", "shared") != "shared":
+        raise ValueError("NUTS takes noise='shared'. Use SVI (QEPLVM) for the other kinds.")
     lvm = QEPLVM(n_components, random_state=seed, dtype="float64", verbose=False, **settings)
     options.check(lvm)
     shape = np.shape(Y)
@@ -66,8 +70,11 @@ def fit_small(Y: Any, n_components: int, seed: int, **settings: Any) -> QEPLVM:
             f"components, not a table of shape {shape} with {n_components}. Use SVI (QEPLVM, or "
             "pyro-qep fit), and validate on a subset."
         )
-    if lvm.coupling == "cell":
-        raise ValueError("NUTS takes coupling='row' or 'joint'. Use SVI (QEPLVM) for 'cell'.")
+    if lvm.coupling not in POSTERIORS:
+        raise ValueError(
+            f"NUTS takes coupling={' or '.join(map(repr, POSTERIORS))}. "
+            f"Use SVI (QEPLVM) for {lvm.coupling!r}."
+        )
     if inputs.check_table(lvm, Y, reset=True)[1]:
         raise ValueError("NUTS cannot take missing values. Drop those rows, or use SVI (QEPLVM).")
     with warnings.catch_warnings():
@@ -117,15 +124,10 @@ class Sampler:
         if isinstance(kernel, ARDKernel):
             draws["X"] = symmetry.align(draws["X"], lvm.embedding_, not isinstance(kernel, Linear))
         else:
-            scaled = (draws["X"] / lvm._lengthscale)[..., lvm.axis_order_]
+            scaled = lvm._to_embedding(draws["X"])
             draws["X"] = symmetry.align(scaled, lvm.embedding_, shift=True)
         draws["distance"] = symmetry.distances(draws["X"])
-        for name in ("fitted", "Y"):
-            draws[name] = draws[name] * lvm.scale_ + lvm.center_
-        if "log_likelihood" in draws:
-            draws["log_likelihood"] -= np.log(lvm.scale_).sum()
-        attrs = {"method": "NUTS", "q": lvm.q_, "coupling": model.coupling}
-        return to_arviz(draws, stats, table.source, lvm._row_names, inputs.column_names(lvm), attrs)
+        return labelled(lvm, draws, stats, table.source, lvm._row_names, method="NUTS")
 
 
 def _stacked(records: Any) -> dict[str, np.ndarray]:

@@ -38,6 +38,10 @@ class Shape(nn.Module):
         else:
             self.register_buffer("fixed", torch.tensor(float(q), dtype=torch.float64))
 
+    def fresh(self) -> "Shape":
+        """Another q of the same kind: the same number, or one that is learned on its own."""
+        return Shape(LEARN if self.learned else float(self.fixed), 2 * math.exp(self.span))
+
     def forward(self) -> Tensor:
         return 2 * (self.raw.sigmoid() * self.span).exp() if self.learned else self.fixed
 

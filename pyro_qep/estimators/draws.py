@@ -1,0 +1,50 @@
+"""A fitted estimator's guide as ArviZ data, in the user's units and names."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.utils.validation import check_is_fitted
+
+from ..diagnostics import guide_draws, to_arviz
+from ..inference.table import read
+from . import inputs, options
+from .fitted import Fitted
+
+MOST_CELLS = 10**8
+NOTE = (
+    "Independent draws from a variational approximation, not a Markov chain. "
+    "R-hat and effective sample sizes say nothing about its accuracy."
+)
+
+
+def svi_to_arviz(lvm: Fitted, X: Any, num_samples: int, random_state: Any, side: dict) -> Any:
+    check_is_fitted(lvm)
+    options.check_count(num_samples, "num_samples")
+    table, names = lvm._training, lvm._row_names
+    if X is not None:
+        table, names = lvm._table(X, **side), X.index if isinstance(X, pd.DataFrame) else None
+    if table is None:
+        raise ValueError("the training table was too large to keep: pass the rows you want")
+    if num_samples * len(table) * table.n_columns > MOST_CELLS:
+        raise ValueError(f"the draws would pass {MOST_CELLS:,} cells: use fewer rows or samples")
+    mean, std = (lvm.latent_mean_, lvm.latent_std_) if X is None else lvm._for_rows(table)
+    rows = table.rows(slice(None), lvm.model_.origin.double())
+    local = torch.tensor(np.hstack([mean, np.log(std)])).to(rows.values)
+    draws = guide_draws(lvm.guide_, local, rows, num_samples, lvm._generator(random_state))
+    draws["X"], stats = lvm._to_embedding(draws["X"]), {"log_guide": draws.pop("log_guide")}
+    observed = read(table.source, slice(None)).astype(float)
+    return labelled(lvm, draws, stats, observed, names, method="SVI", note=NOTE)
+
+
+def labelled(
+    lvm: Fitted, draws: dict, stats: dict, observed: np.ndarray, names: Any, **attrs: Any
+) -> Any:
+    """ArviZ data from draws of a standardised table."""
+    for name in ("fitted", "Y"):
+        draws[name] = draws[name] * lvm.scale_ + lvm.center_
+    if "log_likelihood" in draws:
+        draws["log_likelihood"] -= ~np.isnan(observed) @ np.log(lvm.scale_)
+    attrs |= {"q": lvm.q_, "coupling": lvm.model_.coupling}
+    return to_arviz(draws, stats, observed, names, inputs.column_names(lvm), attrs)

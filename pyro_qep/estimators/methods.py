@@ -1,0 +1,130 @@
+"""What a fitted QEP-LVM does with rows."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from ..inference import predict
+from ..inference.table import Table, read
+from . import draws, inputs, loadings, options
+from .fitted import Fitted
+from .side import outside_inference_mode, with_side
+
+
+class Methods(TransformerMixin, Fitted):
+    @with_side
+    def transform(self, X: Any, return_std: bool = False, **side: Any) -> Any:
+        """Embed rows in the coordinates of ``embedding_``; with ``return_std``, also spreads."""
+        mean, std = map(self._to_embedding, self._for_rows(self._table(X, **side)))
+        return (mean, std) if return_std else mean
+
+    @with_side
+    def score_samples(self, X: Any, **side: Any) -> np.ndarray:
+        """Each row's log density, in nats, in the data's own units: a lower bound in expectation.
+
+        It is taken on fixed draws; see the option ``scoring``. The joint coupling has no density
+        for one row: there it is an approximation, the gain in the table's bound from the row.
+        """
+        return self._scores(self._table(X, **side))
+
+    @with_side
+    def score(self, X: Any, y: Any = None, **side: Any) -> float:
+        """The mean of ``score_samples``."""
+        return float(self.score_samples(X, **side).mean())
+
+    def _filled(self, X: Any, table: Table, cells: np.ndarray) -> Any:
+        given = read(table.source, slice(None))
+        filled = np.where(np.isnan(given), cells * self.scale_ + self.center_, given)
+        return inputs.like(self, X, filled)
+
+    @with_side
+    def impute(self, X: Any, return_std: bool = False, **side: Any) -> Any:
+        """X with its gaps filled; with ``return_std``, also spreads, which are 0 where observed.
+
+        A data frame comes back as a data frame of the fitted columns.
+        """
+        table = self._table(X, **side)
+        mean, std = self._integrated(table, predict.cells)
+        std = np.isnan(read(table.source, slice(None))) * std * self.scale_
+        filled = self._filled(X, table, mean)
+        return (filled, inputs.like(self, X, std)) if return_std else filled
+
+    @with_side
+    def sample_imputations(
+        self, X: Any, n_draws: int = 5, random_state: Any = None, **side: Any
+    ) -> list[Any]:
+        """Completed copies of X, for multiple imputation: each row's gaps are drawn together."""
+        options.check_count(n_draws, "n_draws")
+        table, generator = self._table(X, **side), self._generator(random_state)
+        found = self._integrated(
+            table, lambda *block: [predict.completion(*block, generator) for _ in range(n_draws)]
+        )
+        return [self._filled(X, table, cells) for cells in found]
+
+    @with_side
+    def outlier_scores(self, X: Any, **side: Any) -> tuple[np.ndarray, np.ndarray]:
+        """How much the model distrusts each row, [N], and each cell, [N, D].
+
+        A cell's score is its distance from the fit in typical deviations, and NaN if it is
+        missing. A row's is the root mean square of its cells'. Ordinary scores are about 1.
+        """
+        (cells,) = self._for_rows(self._table(X, **side), lambda *b: [predict.surprise(*b)])
+        count = np.maximum((~np.isnan(cells)).sum(1), 1)
+        return np.sqrt(np.nansum(cells**2, axis=1) / count), cells
+
+    @outside_inference_mode
+    def inverse_transform(self, X: Any, return_std: bool = False, *, covariates: Any = None) -> Any:
+        """Decode coordinates like ``embedding_``'s. Axes left off the end are taken as 0.
+
+        The spread is that of the mapping at these points, without the noise. Without
+        ``covariates``, they are those of the average training row.
+        """
+        check_is_fitted(self)
+        points = check_array(inputs.to_numpy(X), dtype=float)
+        if points.shape[1] > len(self.axis_order_):
+            raise ValueError(f"X has {points.shape[1]} axes and the model {len(self.axis_order_)}")
+        latent = np.zeros((len(points), len(self.axis_order_)))
+        latent[:, self.axis_order_[: points.shape[1]]] = points
+        side = self._side.for_decoding(len(points), covariates)
+        mean, std = self._decode(latent * self._lengthscale, **side)
+        return (mean, std) if return_std else mean
+
+    @outside_inference_mode
+    @torch.no_grad()
+    def sample(
+        self, n_samples: int = 1, random_state: Any = None, *, noise: bool = True
+    ) -> np.ndarray:
+        """Draw new rows, with latents from the prior. ``noise=False`` gives their decoded means."""
+        check_is_fitted(self)
+        options.check_count(n_samples, "n_samples")
+        generator = self._generator(random_state)
+        X = self.model_.latents.sample(n_samples, generator)
+        if not noise:
+            return self._decode(X)[0]
+        rows = predict.generate(self.model_, X, generator)
+        return rows.cpu().numpy() * self.scale_ + self.center_
+
+    @property
+    def loadings_(self) -> np.ndarray:
+        """[D, Q]: the signed standard deviation, in the data's units, that each axis causes."""
+        check_is_fitted(self)
+        return loadings.loadings(self)
+
+    @property
+    def explained_variance_ratio_(self) -> np.ndarray:
+        """[Q]: each axis's share of the standardised table's variance."""
+        return ((self.loadings_.T / self.scale_) ** 2).sum(1) / self._total_variance
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        check_is_fitted(self)
+        return np.array([f"z{i + 1}" for i in range(len(self.axis_order_))], dtype=object)
+
+    @with_side
+    def to_arviz(
+        self, X: Any = None, *, num_samples: int = 500, random_state: Any = None, **side: Any
+    ) -> Any:
+        """Independent draws from the fitted guide as ArviZ data, for the training rows or for X."""
+        return draws.svi_to_arviz(self, X, num_samples, random_state, side)

@@ -1,0 +1,60 @@
+"""Passes over many rows with no gradient, for what has a closed form."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from ..lvm import QEPLVMGuide
+from ..parts import Rows
+from .batches import Batches
+from .workers import Workers
+
+_BATCH_CELLS, _BATCH_ROWS = 2**22, 2048
+_SURVEYED_CELLS = 2**24
+_SETTLING_ROWS = 20_000
+
+
+class Survey:
+    """It reads the table in large batches, however small those of training are."""
+
+    def __init__(self, guide: QEPLVMGuide, batches: Batches, workers: Workers) -> None:
+        table, self.guide, self.reduce = batches.table, guide, workers.reduce
+        size = min(_BATCH_ROWS, max(_BATCH_CELLS // table.n_columns, 1))
+        if math.ceil(len(table) / size) < batches.per_pass:
+            batches = Batches(table, size, batches.origin, batches.seed, workers)
+        self.batches, self.table = batches, table
+
+    def _draws(self, steps: range) -> Iterator[tuple[Tensor, Rows]]:
+        for rows, normal in map(self.batches.__getitem__, steps):
+            yield self.guide.draw(self.guide.locals(rows), normal, rows)[0], rows
+
+    @torch.no_grad()
+    def refit(self, turn: int, most_rows: int, free: bool, every: bool = False) -> None:
+        """Refit the likelihoods that ask for it, or ``every`` one, on about ``most_rows`` rows.
+
+        A table with fewer is drawn several times. Each ``turn`` has other rows and draws.
+        """
+        layers = [layer for layer in self.guide.model.layers if every or layer.likelihood.refits]
+        if not layers:
+            return
+        per_pass, n_rows = self.batches.per_pass, len(self.table)
+        most_rows = min(most_rows, _SURVEYED_CELLS // self.table.n_columns)
+        count = min(math.ceil(most_rows * per_pass / n_rows), 8 * per_pass)
+        first = 2 * per_pass * turn
+        draws = list(self._draws(range(first, first + count)))
+        seen = sum(rows.size for _, rows in draws[:per_pass])
+        for layer in layers:
+            layer.refit([layer.at(*draw) for draw in draws], seen, free, self.reduce)
+
+    @torch.no_grad()
+    def average(self) -> None:
+        """Set the inducing guides from sums averaged over draws of X, for prediction."""
+        draws = min(math.ceil(_SETTLING_ROWS / len(self.table) / 2) * 2, 16)
+        layers = self.guide.model.layers
+        held = [layer.hold() for layer in layers]
+        for count, draw in enumerate(self._draws(range(self.batches.per_pass * draws))):
+            for layer, fixed in zip(layers, held, strict=True):
+                rate = min(1 / (count + 1), layer.likelihood.rate)
+                layer.adopt(layer.natural_step(*layer.at(*draw, fixed), rate, self.reduce).inducing)

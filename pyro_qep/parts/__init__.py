@@ -1,0 +1,29 @@
+"""The parts that every model here is assembled from: latents, mappings, likelihoods and layers.
+
+Symbols: the table Y is N rows by D columns; the latent coordinates X are N by Q; there are M
+inducing inputs Z; ``a`` holds a row's F features (M from the kernel, then its covariates); the
+whitened inducing values have the guide N(W, S).
+"""
+
+from .latents import JointLatents, Latents
+from .layer import Layer
+from .likelihoods.base import Likelihood
+from .likelihoods.cell import CellNoise
+from .likelihoods.joint import JointNoise
+from .likelihoods.row import RowNoise
+from .mapping import SparseMapping
+from .marginal import Marginal
+from .rows import Rows
+
+__all__ = [
+    "CellNoise",
+    "JointLatents",
+    "JointNoise",
+    "Latents",
+    "Layer",
+    "Likelihood",
+    "Marginal",
+    "RowNoise",
+    "Rows",
+    "SparseMapping",
+]

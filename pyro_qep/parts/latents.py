@@ -1,0 +1,208 @@
+"""The prior of X, and the family that its guide comes from."""
+
+import math
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import pyro
+import torch
+from torch import Tensor, nn
+
+from ..distributions import MatrixQExponential, MultivariateQExponential, radial
+from .draws import Generator, normal_like
+from .rows import Rows
+from .shape import LEARN, Shape, check_q
+
+LOWEST_Q = 0.5
+Plate = AbstractContextManager[Any]
+
+
+class Latents(nn.Module):
+    """x_n ~ q-ED_Q(prior_mean_n, diag(prior_std_n^2)), unit-scaled, each row on its own.
+
+    A guide is the same law with a mean, deviations and q of its own. A row's ``local`` parameters
+    are its means, then the logs of its deviations: [n, 2Q].
+
+    :param prior_mean, prior_std: [N, Q], or anything that expands to it; 0 and 1 by default.
+    :param dtype: of X, and so of the products over rows.
+    """
+
+    origin: Tensor
+    prior_mean: Tensor | None
+    prior_std: Tensor | None
+
+    def __init__(
+        self,
+        n_rows: int,
+        n_axes: int,
+        q: float | str = LEARN,
+        *,
+        prior_mean: Tensor | None = None,
+        prior_std: Tensor | None = None,
+        dtype: torch.dtype = torch.float64,
+    ) -> None:
+        super().__init__()
+        check_q(q, "latent_q")
+        self.n_rows, self.n_axes, self.q = n_rows, n_axes, Shape(q, LOWEST_Q)
+        self.register_buffer("origin", torch.zeros(n_axes, dtype=dtype), persistent=False)
+        for name, given in (("prior_mean", prior_mean), ("prior_std", prior_std)):
+            full = None if given is None else given.to(dtype).expand(n_rows, n_axes).clone()
+            self.register_buffer(name, full)
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether the prior is the same for all axes."""
+        return self.prior_mean is None and self.prior_std is None
+
+    def side(self, index: Tensor | slice) -> dict[str, Tensor]:
+        """The side information that this part keeps of the training rows."""
+        kept = {"prior_mean": self.prior_mean, "prior_std": self.prior_std}
+        return {name: part[index] for name, part in kept.items() if part is not None}
+
+    def moments(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """The prior mean and standard deviation of each row, [n, Q]."""
+        zeros = self.origin.to(rows.values).expand(len(rows), -1)
+        return rows.side.get("prior_mean", zeros), rows.side.get("prior_std", zeros + 1)
+
+    # As Pyro sites.
+
+    def plate(self, rows: Rows) -> Plate:
+        index, device = rows.index, rows.values.device
+        if isinstance(index, slice):
+            index = torch.arange(rows.n_table, device=device)[index]
+        return pyro.plate("rows", rows.n_table, subsample=index, dim=-1, device=str(device))
+
+    def law(self, loc: Tensor, scale: Tensor, q: Tensor) -> Any:
+        return MultivariateQExponential(loc, q=q, scaling="unit", scale_diag=scale)
+
+    def prior(self, rows: Rows) -> Any:
+        return self.law(*self.moments(rows), self.q())
+
+    def guide(self, local: Tensor, q: Shape, rows: Rows) -> Any:
+        loc, log_scale = local.chunk(2, -1)
+        return self.law(loc, log_scale.exp(), q())
+
+    # The same two laws for the training loop, without distribution objects.
+
+    def _radii(self, white: Tensor) -> tuple[Tensor, int]:
+        """Squared radii of the events, and the size of one."""
+        return (white * white).sum(-1, keepdim=True).double().clamp(min=1e-30), white.size(-1)
+
+    def _whiten(self, X: Tensor, rows: Rows) -> Tensor:
+        X = X - rows.side["prior_mean"] if "prior_mean" in rows.side else X
+        return X / rows.side["prior_std"] if "prior_std" in rows.side else X
+
+    def _log_std(self, rows: Rows) -> Tensor:
+        return rows.side.get("prior_std", self.origin[None] + 1).log().sum(-1)
+
+    def draw(self, local: Tensor, normal: Tensor, q: Shape, rows: Rows) -> tuple[Tensor, Tensor]:
+        """X from standard normal draws [n, Q], and the guide's total log density there."""
+        loc, log_scale = local.chunk(2, -1)
+        t, size = self._radii(normal)
+        if q.gaussian:
+            log_density = -(t.sum() + normal.numel() * radial.LOG_2PI) / 2
+        else:
+            shape, log_t = q(), t.log()
+            stretch = radial.log_variance(size, shape)
+            normal = normal * radial.push_factor(log_t, shape, stretch).to(normal.dtype)
+            log_density = radial.log_density(log_t * (2 / shape) - stretch, size, shape, stretch)
+        return torch.addcmul(loc, log_scale.exp(), normal), log_density.sum() - log_scale.sum()
+
+    def log_prior(self, X: Tensor, rows: Rows) -> Tensor:
+        """The total over the rows."""
+        r, size = self._radii(self._whiten(X, rows))
+        if self.q.gaussian:
+            total = -(r.sum() + X.numel() * radial.LOG_2PI) / 2
+        else:
+            q = self.q()
+            total = radial.log_density(r.log(), size, q, radial.log_variance(size, q)).sum()
+        return total - self._log_std(rows).sum() if "prior_std" in rows.side else total
+
+    # One row at a time, for new rows.
+
+    def row_q(self) -> Tensor:
+        return self.q().detach()
+
+    def typical_share(self, q: Shape) -> Tensor:
+        """A row's typical squared distance from its guide's mean, over its average one."""
+        return q.typical_share(self.n_axes)
+
+    def _arguments(self, X: Tensor, variance: Tensor | float, rows: Rows) -> tuple[Any, ...]:
+        if "prior_std" in rows.side:
+            variance = variance / rows.side["prior_std"].square()
+        log_r, q = (self._whiten(X, rows).square() + variance).sum(-1).log(), self.row_q()
+        return log_r, self.n_axes, q, radial.log_variance(self.n_axes, q)
+
+    def row_bound(self, X: Tensor, variance: Tensor | float, rows: Rows) -> Tensor:
+        """Jensen's bound on each row's expected log prior, [..., n]; exact at a variance of 0."""
+        return radial.log_density(*self._arguments(X, variance, rows)) - self._log_std(rows)
+
+    def row_precision(self, X: Tensor, variance: Tensor, rows: Rows) -> Tensor:
+        """That of the Gaussian which touches the bound, [n, 1 or Q]."""
+        weight = radial.weight(*self._arguments(X, variance, rows))[:, None]
+        return weight / rows.side["prior_std"].square() if "prior_std" in rows.side else weight
+
+    def distances(self, anchors: Tensor, rows: Rows) -> Tensor | float:
+        """What each row's own prior holds against each anchor, [n, anchors]."""
+        if not rows.side.keys() & {"prior_mean", "prior_std"}:
+            return 0.0
+        return self._whiten(anchors[:, None], rows).square().sum(-1).T
+
+    def sample(self, count: int, generator: Generator) -> Tensor:
+        """New rows. With priors by row, each takes that of a random training row."""
+        X, q = normal_like(self.origin.double(), (count, self.n_axes), generator), self.row_q()
+        log_t = X.square().sum(-1, keepdim=True).log()
+        X = X * radial.push_factor(log_t, q, radial.log_variance(self.n_axes, q))
+        side = self.side(torch.randint(self.n_rows, (count,), generator=generator, device=X.device))
+        return X * side.get("prior_std", 1) + side.get("prior_mean", 0)
+
+    def start(self, coordinates: Tensor, spread: float, rows: Rows) -> tuple[Tensor, Tensor]:
+        """``local`` and lengthscales from coordinates [n, up to Q] in any units, widest first.
+
+        Axes that the coordinates lack start switched off; the others have the deviation ``spread``.
+        """
+        loc = self.origin.new_zeros(len(coordinates), self.n_axes)
+        loc[:, : coordinates.size(1)] = coordinates - coordinates.mean(0)
+        width = loc.square().mean(0).sqrt()
+        share = width / width.max().clamp(min=1e-30)
+        live = share > 1e-5
+        loc = torch.where(live, loc / width, 0)
+        log_scale = torch.where(live, math.log(spread), 0).to(loc).expand_as(loc)
+        if self.exchangeable or not rows.side.keys() & {"prior_mean", "prior_std"}:
+            return torch.cat([loc, log_scale], -1), 1 / share.clamp(min=1e-3)
+        mean, std = self.moments(rows)
+        offset, share = _beside_the_prior(loc * share, mean)
+        loc, log_scale = mean + std * offset, log_scale + std.log()
+        width = (loc.var(0, correction=0) + log_scale.exp().mean(0) ** 2).sqrt()
+        return torch.cat([loc, log_scale], -1), width / share.clamp(min=1e-3)
+
+
+def _beside_the_prior(points: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+    """An axis whose prior mean varies starts at that mean, and the others at what it leaves."""
+    informed = mean.amax(0) > mean.amin(0)
+    known = (mean - mean.mean(0))[:, informed]
+    left, sizes, _ = torch.linalg.svd(points - known @ (torch.linalg.pinv(known) @ points), False)
+    free = torch.nonzero(~informed).flatten()[: len(sizes)]
+    offset, share = torch.zeros_like(points), informed.to(points.dtype)
+    share[free] = sizes[: len(free)] / math.sqrt(len(points))
+    offset[:, free] = left[:, : len(free)] * math.sqrt(len(points)) * (share[free] > 1e-5)
+    return offset, share
+
+
+class JointLatents(Latents):
+    """vec(X) ~ q-ED(0, I), with one radius for all rows. One row among many is nearly Gaussian."""
+
+    def plate(self, rows: Rows) -> Plate:
+        return nullcontext()
+
+    def law(self, loc: Tensor, scale: Tensor, q: Tensor) -> Any:
+        return MatrixQExponential(loc, q, "unit", scale_diag=scale)
+
+    def _radii(self, white: Tensor) -> tuple[Tensor, int]:
+        return white.double().square().sum(), white.numel()
+
+    def row_q(self) -> Tensor:
+        return self.origin.new_tensor(2.0, dtype=torch.float64)
+
+    def typical_share(self, q: Shape) -> Tensor:
+        return self.row_q() / 2

@@ -1,0 +1,167 @@
+"""One mapping with one likelihood, and their Pyro sites."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from .. import kernels
+from .inducing import Inducing
+from .latents import Plate
+from .likelihoods.base import Likelihood
+from .mapping import SparseMapping
+from .marginal import Marginal, Tangent
+from .rows import Rows
+from .sites import Reduce, alone
+
+_ROWS_A_FEATURE = 40
+_LONGEST_MINIBATCH_STEP = 0.5
+REFIT_FROM, REFIT_EVERY = 24, 12  # steps
+
+
+@dataclass
+class Held:
+    """What stays the same while a fitted layer serves new rows."""
+
+    whitener: Tensor
+    slopes: Tensor  # [M, D]: f = k(x, Z) slopes
+    compact: Tensor
+
+
+class Layer(nn.Module):
+    """y_n ~ likelihood(f(x_n)), for inputs that are latent or observed.
+
+    The guide of the inducing values has a known optimum, so it is not trained by gradients:
+    ``natural_step`` finds a better one and ``adopt`` keeps it.
+
+    :param name: of the Pyro site.
+    :param columns: those of the table that this layer explains; by default all.
+    """
+
+    columns: Tensor | None
+
+    def __init__(
+        self,
+        mapping: SparseMapping,
+        likelihood: Likelihood,
+        name: str = "Y",
+        columns: list[int] | None = None,
+    ) -> None:
+        super().__init__()
+        self.mapping, self.likelihood, self.name = mapping, likelihood, name
+        self.register_buffer("columns", None if columns is None else torch.tensor(columns), False)
+        self.reads = slice(0, mapping.n_inputs)  # of a row's latents
+        self.wide_sums = False  # Sum over rows in float64, where float32 loses definiteness.
+        self._offer: tuple[Tensor, Marginal, Rows] | None = None
+        self._steps = 0
+        self.register_state_dict_pre_hook(_catch_up)
+
+    def targets(self, X: Tensor, rows: Rows) -> Rows:
+        """What this layer explains of the rows."""
+        if (columns := self.columns) is None:
+            return rows
+
+        def select() -> Rows:
+            observed = None if rows.observed is None else rows.observed[:, columns]
+            return rows.holding(rows.values[:, columns], observed)
+
+        return rows.keep(id(self), columns, select)
+
+    def at(self, X: Tensor, rows: Rows, held: Held | None = None) -> tuple[Marginal, Rows]:
+        """f at the latents X, and its targets."""
+        f = self.mapping(X[..., self.reads], rows, None if held is None else held.whitener)
+        return f, self.targets(X, rows)
+
+    def rate(self, rows: Rows) -> float:
+        """How far a natural step goes.
+
+        A batch stands for the whole table, so a long step would let the mapping copy its rows, and
+        the noise would collapse. A row may count once, or 1/40 of a feature, whichever is more.
+        """
+        if rows.scale == 1:
+            return self.likelihood.rate
+        size = rows.size / (_ROWS_A_FEATURE * len(self.mapping.inducing))
+        return min(max(1 / rows.scale, min(size, _LONGEST_MINIBATCH_STEP)), self.likelihood.rate)
+
+    @torch.no_grad()
+    def natural_step(
+        self, f: Marginal, targets: Rows, rate: float | None = None, reduce: Reduce = alone
+    ) -> Marginal:
+        """The same f, under a better guide of the inducing values. This changes nothing."""
+        old = f.detach()
+        a, sites = old.a.double() if self.wide_sums else old.a, self.likelihood.sites(old, targets)
+        rate = self.rate(targets) if rate is None else rate
+        return replace(f, inducing=sites.step(a, f.inducing, targets.scale, rate, reduce))
+
+    def adopt(self, inducing: Inducing) -> None:
+        self.mapping.guide.value, self._offer = inducing, None
+
+    def refit(
+        self, survey: list[tuple[Marginal, Rows]], n_rows: int, free: bool, reduce: Reduce = alone
+    ) -> None:
+        """Set the likelihood's closed-form parameters from draws of f at ``n_rows`` rows."""
+        if (moved := self.likelihood.refit(survey, n_rows, free, reduce)) is not None:
+            self.adopt(moved)
+
+    def forward(self, X: Tensor, rows: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
+        """The Pyro sites: score Y, the table that ``rows`` holds, or generate one.
+
+        In training mode Y is scored after a natural step, as the collapsed bound does. The step is
+        only on offer: it is adopted if an optimiser moves this layer's parameters before its next
+        use. That lets stock ``SVI`` train the layer, while a mere evaluation changes nothing.
+        """
+        _catch_up(self)
+        with kernels.sampled(
+            self.mapping.kernel, "kernel" if self.name == "Y" else f"{self.name}.kernel"
+        ):
+            f, targets = self.at(X, rows)
+            if Y is not None and self.training and (mark := self._mark()) is not None:
+                f = self.natural_step(f, targets)
+                self._offer = (mark, f.detach(), targets) if torch.is_grad_enabled() else None
+            Y = Y if Y is None or self.columns is None else Y[..., self.columns]
+            return self.likelihood.observe(self.name, f, targets, Y, plate)
+
+    def _mark(self) -> Tensor | None:
+        """The values that an optimiser can move; None if the layer is frozen."""
+        free = [p.detach().flatten() for p in self.parameters() if p.requires_grad]
+        return torch.cat(free) if free else None
+
+    def _load_from_state_dict(self, *args: object) -> None:  # type: ignore[override]
+        self._offer = None
+        super()._load_from_state_dict(*args)
+
+    def hold(self) -> Held:
+        whitener, gain = self.mapping.whitener(), self.likelihood.gain
+        slopes = whitener @ self.mapping.guide.value.mean[: len(whitener)]
+        weighted = slopes if gain is None else slopes * gain.sqrt()
+        return Held(whitener, slopes, torch.linalg.qr(weighted.T).R.T)
+
+    def tangent(self, X: Tensor, rows: Rows, held: Held) -> Tangent:
+        """How f moves against its targets as each of a row's latents does."""
+        change = self.mapping.change(X[..., self.reads], rows)
+        change = nn.functional.pad(change, (0, 0, self.reads.start, X.size(-1) - self.reads.stop))
+        restrict = self.likelihood.restriction(self.targets(X, rows))
+        return Tangent(change, held.slopes, held.compact, self.likelihood.gain, restrict)
+
+    def chart(self, anchors: Tensor, held: Held | None = None) -> Callable[[Rows], Tensor]:
+        """Gives, roughly, minus twice the log likelihood of rows at anchors: [n, anchors]."""
+        f = self.mapping(anchors[..., self.reads], None, None if held is None else held.whitener)
+
+        def distances(rows: Rows) -> Tensor:
+            targets, gain, noise = self.likelihood.proxy(self.targets(anchors, rows))
+            return self.mapping.distances(f, targets, gain) / noise
+
+        return distances
+
+
+def _catch_up(layer: Layer, *_: object) -> None:
+    """Adopt the step on offer if an optimiser has taken its own."""
+    if layer._offer is None:
+        return
+    (before, f, targets), now = layer._offer, layer._mark()
+    if now is not None and now.shape == before.shape and not torch.equal(now, before.to(now)):
+        layer.adopt(f.inducing)
+        layer._steps += 1
+        if layer._steps >= 2 * REFIT_FROM and layer._steps % REFIT_EVERY == 0 and f.a.dim() == 2:
+            layer.refit([(f, targets)], len(targets), True)

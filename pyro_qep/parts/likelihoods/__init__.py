@@ -1,0 +1,1 @@
+"""How a layer's cells depend on f."""

@@ -1,0 +1,139 @@
+"""The frame of the noise, from residuals: an EM step, with the shrinkage that the data ask for."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..sites import Reduce
+from .frames import ByColumn, Dense, Frame, LowRank, Shared
+
+KINDS = ("auto", "shared", "column", "full")
+MOST_DENSE_COLUMNS = 1000
+MOST_RANK = 48
+_MOST_GAP_CELLS = 4000  # the mean square of a row's number of gaps, for the dense form
+_LEAST_SIGNAL = 0.1  # a direction's prior variance, as a share of its noise's
+_WORTH = 0.05, 0.002  # nats a row, and a cell, that a richer kind must promise
+
+
+@dataclass
+class Residuals:
+    """E e e^T over the rows is (errors^T errors + rest + G diag(unsure) G^T) / count."""
+
+    errors: Tensor  # [n, D], this worker's, each times the root of its weight
+    rest: Tensor  # [D] or [D, D], summed over workers: the gaps' share and the floor
+    unsure: Tensor  # [D], likewise: the variances of f's columns
+    signal: Tensor  # [F, D]; signal^T signal is the covariance of the fitted means
+    count: Tensor  # rows that were summed, repeats included
+    n_rows: float  # different rows among them
+    gap_cells: float
+    frame: Frame  # in which they were found
+    reduce: Reduce
+
+    def _rest_diagonal(self) -> Tensor:
+        rest = self.rest if self.rest.dim() == 1 else self.rest.diagonal()
+        return rest + self.frame.decode_variance(self.unsure)
+
+    def variances(self) -> tuple[Tensor, Tensor]:
+        """The diagonal, and the sampling variance of its logs."""
+        squares = self.errors.square()
+        second, fourth = self.reduce([squares.sum(0).double(), squares.double().square().sum(0)])
+        kurtosis = fourth * self.count / second.square().clamp(min=1e-200)
+        return (second + self._rest_diagonal()) / self.count, (kurtosis - 1).clamp(
+            min=2
+        ) / self.n_rows
+
+    def matrix(self) -> Tensor:
+        wide = self.errors.double()
+        (total,) = self.reduce([wide.T @ wide])
+        root = self.frame.decode(self.unsure.sqrt().diag())
+        rest = self.rest if self.rest.dim() == 2 else self.rest.diag()
+        return (total + rest + root.T @ root) / self.count
+
+    def times(self, probe: Tensor) -> Tensor:
+        """The matrix times [D, k], with all but the errors' part taken as diagonal."""
+        (total,) = self.reduce([(self.errors.T @ (self.errors @ probe.to(self.errors))).double()])
+        return (total + self._rest_diagonal()[:, None] * probe) / self.count
+
+
+def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
+    """The frame, and the noise variance in it. Of several kinds, a richer one must earn its place."""
+    sample, doubt = found.variances()
+    size, variances = len(sample), _shrink_variances(sample, doubt, found.n_rows)
+    worth = (_WORTH[0] + _WORTH[1] * size) * (len(kinds) > 1)
+    if "full" in kinds:
+        dense = size <= min(MOST_DENSE_COLUMNS, 0.8 * found.n_rows)
+        dense &= found.gap_cells <= _MOST_GAP_CELLS
+        frame, variance = (_dense if dense else _low_rank)(found, sample, variances)
+        if size / 2 * (variances.log().mean() - variance.log()) > worth or len(kinds) == 1:
+            return frame, variance
+    variance = variances.log().mean().exp()
+    if "shared" in kinds and size / 2 * (variances.mean() / variance).log() <= worth:
+        return Shared(), sample.mean()
+    scale = (variances / variance).sqrt()
+    return ByColumn(scale, _gain(found.signal / scale, variance)), variance
+
+
+def _gain(white_signal: Tensor, variance: Tensor) -> Tensor:
+    return white_signal.square().sum(0) + _LEAST_SIGNAL * variance
+
+
+def _shrink_variances(sample: Tensor, doubt: Tensor, n_rows: float) -> Tensor:
+    """Empirical Bayes on the logs, after one more row of typical noise, which keeps them off 0."""
+    logs = torch.lerp(sample, sample.log().mean().exp(), 1 / (n_rows + 1)).log()
+    between = (logs.var(correction=0) - doubt.mean()).clamp(min=1e-12)
+    shrunk = torch.lerp(logs.mean(), logs, between / (between + doubt)).exp()
+    return shrunk * (sample / shrunk).mean()
+
+
+def shrink_spectrum(values: Tensor, n_rows: float) -> Tensor:
+    """The true variance along each sample eigenvector: Ledoit and Wolf's quadratic-inverse shrinkage.
+
+    Unlike a blend with the diagonal, it keeps the tiny variances of collinear columns.
+    """
+    ratio, inverse = len(values) / n_rows, 1 / values
+    width = ratio**0.7 / len(values) ** 0.35
+    apart, own = inverse[:, None] - inverse, inverse[:, None]
+    kernel = own / (apart.square() + (width * own).square())
+    real, imaginary = (kernel * apart).mean(0), (kernel * width * own).mean(0)
+    return values / ((1 - ratio + ratio * real).square() + (ratio * imaginary).square())
+
+
+def _dense(found: Residuals, sample: Tensor, variances: Tensor) -> tuple[Frame, Tensor]:
+    """Shrink the correlations' spectrum, then turn so that the signal's columns are independent."""
+    values, vectors = torch.linalg.eigh(found.matrix() / sample.outer(sample).sqrt())
+    values = shrink_spectrum(values.clamp(min=1e-10), found.n_rows)
+    values = values / values.mean()
+    variance = (values.log().mean() + variances.log().mean()).exp()
+    matrix = (vectors * (variance / values).sqrt()).T / variances.sqrt()
+    turn = torch.linalg.svd(found.signal @ matrix.T).Vh
+    matrix = turn @ matrix
+    return Dense(matrix, _gain(found.signal @ matrix.T, variance)), variance
+
+
+def _low_rank(found: Residuals, sample: Tensor, variances: Tensor) -> tuple[Frame, Tensor]:
+    """Factor analysis that keeps the directions standing clear of the Marchenko-Pastur edge."""
+    size, ratio = len(sample), len(sample) / found.n_rows
+    rank = max(min(MOST_RANK, size // 2, int(found.n_rows) // 3), 1)
+    generator = torch.Generator().manual_seed(0)
+    directions = torch.randn(size, rank, generator=generator, dtype=torch.float64).to(sample)
+    own = variances
+    for _ in range(6):
+        root = own.sqrt()[:, None]
+        directions = torch.linalg.qr(found.times(directions / root) / root).Q
+        values, turn = torch.linalg.eigh(directions.T @ (found.times(directions / root) / root))
+        directions = directions @ turn
+        clear = values > 1.1 * (1 + math.sqrt(ratio)) ** 2
+        middle = values + 1 - ratio
+        spike = (middle + (middle.square() - 4 * values).clamp(min=0).sqrt()) / 2 - 1
+        # A sample direction holds only a share, its squared cosine, of the true one's variance.
+        excess = torch.where(clear, spike * (1 - ratio / spike**2) / (1 + ratio / spike), 0)
+        common = own * (directions.square() @ torch.where(clear, spike, 0))
+        own = torch.maximum(variances - common, 0.02 * variances)
+    own = variances / (1 + directions.square() @ excess) if not clear.any() else root[:, 0].square()
+    variance = (own.log().mean() + excess.log1p().sum() / size).exp()
+    keep = slice(-max(int(clear.sum()), 1), None)
+    frame = LowRank((own / variance).sqrt(), own, directions[:, keep], (1 + excess[keep]).sqrt())
+    frame.gain = _gain(frame.whiten(found.signal), variance)
+    return frame, variance

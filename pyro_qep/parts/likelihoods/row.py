@@ -1,0 +1,110 @@
+"""One radius a row: robust to odd rows."""
+
+import torch
+from torch import Tensor
+from torch.linalg import vecdot
+
+from ...distributions import radial
+from ..draws import Generator, choose, normal_like
+from ..marginal import Marginal
+from ..rows import Rows
+from ..sites import CellSites, RowSites, Sites
+from .base import Draws, mix
+from .noise import Arguments, Noise
+
+
+class RowNoise(Noise):
+    """y_n ~ q-ED_D(f_n, Sigma). A row with gaps is defined as a q-ED over its observed cells."""
+
+    coupling = "row"
+    arrays = 6
+
+    def _stretch(self, q: Tensor) -> Tensor:
+        return radial.log_stretch(self.n_columns, q, "process") - self.log_typical
+
+    def variance(self) -> Tensor:
+        q = self.q()
+        return (radial.log_variance(self.n_columns, q) - self._stretch(q)).exp()
+
+    def pool(self, cells: Tensor) -> Tensor:
+        return cells.sum(-1)
+
+    def squares(self, f: Marginal, rows: Rows) -> Tensor:
+        return self.see(rows).squares(f)
+
+    def _arguments(self, squares: Tensor, rows: Rows) -> Arguments:
+        q, size = self.q(), rows.count
+        r = squares.double() + self.floor * self.see(rows).precision
+        if isinstance(size, int):
+            return r.log(), size, q, self._stretch(q)
+        r, size = r + (size == 0), size.clamp(min=1)
+        return r.log(), size, q, radial.log_variance(size, q) - self.variance().log()
+
+    def log_bound(self, squares: Tensor, rows: Rows) -> Tensor:
+        terms = radial.log_density(*self._arguments(squares, rows))
+        return (
+            terms if rows.observed is None else (terms - self.see(rows).log_det) * (rows.count > 0)
+        )
+
+    def weights(self, squares: Tensor, rows: Rows) -> Tensor:
+        weights = radial.weight(*self._arguments(squares, rows)) * (rows.count > 0)
+        return weights.to(squares.dtype).unsqueeze(-1)
+
+    def sites(self, f: Marginal, rows: Rows) -> Sites:
+        seen = self.see(rows)  # At q = 2 the weights do not depend on the squares.
+        weights = self.weights(f.prior + 1 if self.q.gaussian else seen.squares(f), rows)
+        if seen.mask is None:
+            return RowSites(weights[..., 0], self.gain, seen.targets(f), self.squares)
+        weights = weights * (seen.mask if self.gain is None else seen.mask * self.gain.to(weights))
+        return CellSites(weights, self.gain, f.mean, weights * seen.residual(f.mean))
+
+    def push(self, normal: Tensor) -> Tensor:
+        log_t, q = normal.double().square().sum(-1, keepdim=True).log(), self.q()
+        return normal * radial.push_factor(log_t, q, self._stretch(q)).to(normal.dtype)
+
+    def _gap_radius(self, r: Tensor, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+        """A grid in log t, log weights on it, and m, for the squared radius t of a row's m gaps.
+
+        The full row's q-ED, given the observed cells' squared radius r, gives t a density
+        proportional to t^(m/2 - 1) p(r + t).
+        """
+        seen, r, q = torch.as_tensor(rows.count)[:, None], r[:, None] + self.floor, self.q()
+        missing = (self.n_columns - seen).clamp(min=1)
+        grid = torch.linspace(-14, 14, 1121, dtype=r.dtype, device=r.device)
+        r = torch.where(seen > 0, r, 1e-30)
+        log_t = (torch.where(seen > 0, r / seen, self.typical()) * missing).log() + grid
+        density = radial.log_density(log_t.logaddexp(r.log()), self.n_columns, q, self._stretch(q))
+        return log_t, missing / 2 * log_t + density, missing
+
+    def predict(self, draws: Draws, rows: Rows) -> tuple[Tensor, Tensor]:
+        """The noise in a gap follows the row's other cells, with r replaced by its expectation."""
+        if rows.observed is None:
+            return super().predict(draws, rows)
+        seen, radii = self.see(rows), []
+
+        def given(f: Marginal, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+            radii.append((weights * seen.squares(f)).sum(0))
+            signal = self.frame.decode(
+                f.mean if seen.mask is not None else self.condition(f, rows)[0]
+            )
+            mean = signal + seen.fill(rows.values - signal) * (1 - rows.observed)  # type: ignore[operator]
+            return mean, self.frame.relative(f.variance) * seen.variances(), weights
+
+        mean, variance = mix(given(*group) for group in draws)
+        log_t, log_p, missing = self._gap_radius(torch.stack(radii).sum(0), rows)
+        noise = vecdot(log_p.softmax(-1), log_t.exp())[:, None] / missing
+        noise = torch.where(rows.count[:, None] > 0, noise, self.variance())  # type: ignore[index]
+        return mean, variance + noise * seen.variances()
+
+    def complete(self, f: Marginal, rows: Rows, generator: Generator) -> Tensor:
+        if rows.observed is None:
+            return rows.values
+        seen, frame, (mean, variance, _) = self.see(rows), self.frame, self.condition(f, rows)
+        first, second = normal_like(mean, (2, *mean.shape), generator)
+        signal = frame.decode(mean + variance.sqrt() * first)
+        errors, fresh = seen.fill(rows.values - signal), frame.color(second)
+        fresh = fresh - seen.fill(fresh)  # A normal draw given zeros in the observed cells.
+        r, length = (frame.whiten(part).square().sum(-1) for part in (errors, fresh))
+        log_t, log_p, _ = self._gap_radius(r, rows)
+        t = log_t.gather(-1, choose(log_p, generator)[:, None]).exp()
+        return signal + errors + fresh * (t / length[:, None].clamp(min=1e-300)).sqrt()

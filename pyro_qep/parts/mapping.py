@@ -1,0 +1,145 @@
+"""The sparse Gaussian process that maps a layer's inputs to its columns."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from ..kernels import ARDKernel, Linear, evaluate, gram, lengthscales, make_kernel
+from ..linalg import cholesky
+from .draws import normal_points
+from .inducing import Inducing, InducingByColumn
+from .marginal import Marginal
+from .rows import Rows
+from .slot import Slot
+
+# On a nearly linear table the kernel variance grows without end, and rounding would take over.
+MOST_VARIANCE = 1000
+
+
+class SparseMapping(nn.Module):
+    """f_j ~ GP(0, k) for each of ``n_outputs`` columns, through ``n_inducing`` inducing inputs Z.
+
+    f(x) = W^T a + a residual, with the features a = chol(K_mm)^-1 k(Z, x), followed by the side
+    information ``covariates``. Products over rows use the dtype of X; the M by M algebra is float64.
+
+    :param kernel: a name, or a torch module.
+    :param jitter: added to K_mm's diagonal, as a share of its mean.
+    """
+
+    def __init__(
+        self,
+        n_inputs: int,
+        n_outputs: int,
+        *,
+        kernel: str | nn.Module = "rbf",
+        n_inducing: int = 50,
+        n_covariates: int = 0,
+        jitter: float = 1e-6,
+    ) -> None:
+        super().__init__()
+        self.n_inputs, self.n_covariates, self.jitter = n_inputs, n_covariates, jitter
+        self.kernel = make_kernel(kernel, n_inputs).double()
+        self.inducing = nn.Parameter(normal_points(n_inducing, n_inputs))
+        eye = torch.eye(n_inducing + n_covariates, dtype=torch.float64)
+        self.guide = Slot(Inducing(eye.new_zeros(len(eye), n_outputs), eye), InducingByColumn)
+
+    def whitener(self) -> Tensor:
+        """chol(K_mm)^-T, [M, M]."""
+        tril = cholesky(evaluate(self.kernel, self.inducing, self.inducing), self.jitter)
+        eye = torch.eye(len(tril), dtype=tril.dtype, device=tril.device)
+        return torch.linalg.solve_triangular(tril, eye, upper=False).T
+
+    def cross(self, X: Tensor, rows: Rows | None = None) -> Tensor:
+        """k(X, Z), [..., n, M]."""
+        return evaluate(self.kernel, X, self.inducing.to(X.dtype))
+
+    def forward(
+        self, X: Tensor, rows: Rows | None = None, whitener: Tensor | None = None
+    ) -> Marginal:
+        """f at X, [..., n, Q]. Covariates that ``rows`` lack are 0, the average row's."""
+        whitener = self.whitener() if whitener is None else whitener
+        a, prior = self.cross(X, rows) @ whitener.to(X.dtype), evaluate(self.kernel, X)
+        if self.n_covariates:
+            covariates = self.covariates(rows, X)
+            a = torch.cat([a, covariates.expand(*a.shape[:-1], -1)], -1)
+            prior = prior + covariates.square().sum(-1)
+        return Marginal(a, prior, self.guide.value, gram=lambda: gram(self.kernel, X.double()))
+
+    def covariates(self, rows: Rows | None, like: Tensor) -> Tensor:
+        given = None if rows is None else rows.side.get("covariates")
+        return like.new_zeros(self.n_covariates) if given is None else given
+
+    def change(self, X: Tensor, rows: Rows) -> Tensor:
+        """d k(x, Z) / dx, [n, Q, M], by forward differences, so that any kernel will do."""
+        step = 1e-4 * self.lengthscale.to(X).clamp(max=1e3)
+        moved = self.cross(X + step.diag()[:, None], rows).sub_(self.cross(X, rows))
+        return moved.div_(step[:, None, None]).transpose(0, 1)
+
+    def distances(self, f: Marginal, targets: Rows, gain: Tensor | None) -> Tensor:
+        """E sum_j gain_j (y_j - f_j)^2 of each row, at each of f's inputs, up to a row's constant."""
+        values, mean, squares = targets.values, f.inducing.mean, f.mean.square() + f.variance
+        if self.n_covariates:
+            values = values - self.covariates(targets, values) @ mean[len(self.inducing) :]
+        if gain is not None:
+            values, squares = values * gain, squares * gain
+        own = squares.sum(-1) if targets.observed is None else targets.observed @ squares.T
+        return torch.addmm(own, targets.masked(values) @ mean.T, f.a.T, alpha=-2)
+
+    @property
+    def lengthscale(self) -> Tensor:
+        """[Q], without a gradient, on the CPU; ones if the kernel has none."""
+        return lengthscales(self.kernel, self.inducing.size(1))[: self.n_inputs]
+
+    @property
+    def trained(self) -> bool:
+        return bool(self.guide.value.mean.any())
+
+    @property
+    def linear(self) -> bool:
+        """If so, the principal components are the best start."""
+        return isinstance(self.kernel, Linear)
+
+    @property
+    def permutable(self) -> bool:
+        """Whether nothing but Z and the lengthscales tells the axes apart."""
+        return isinstance(self.kernel, ARDKernel)
+
+    @property
+    def movable(self) -> bool:
+        """Whether the kernel sees only distances over its lengthscales, which are free to move."""
+        free = all(parameter.requires_grad for parameter in self.parameters())
+        return (
+            free and self.permutable and getattr(self.kernel, "isotropic", self.kernel.stationary)
+        )
+
+    def by_axis(self) -> list[Tensor]:
+        """Z and the log lengthscales of a permutable mapping, as views [..., Q] to write into."""
+        parts = self.inducing, self.kernel.log_lengthscale
+        return [part.data[..., : self.n_inputs] for part in parts]  # type: ignore[index, misc]
+
+    def constrain(self) -> None:
+        if isinstance(self.kernel, ARDKernel):
+            self.kernel.log_variance.data.clamp_(max=math.log(MOST_VARIANCE))
+
+    @torch.no_grad()
+    def start_at(self, X: Tensor, lengthscale: Tensor, rows: Rows | None = None) -> None:
+        """Set a built-in kernel's lengthscales, and Z among X. What is frozen is left alone."""
+        if self.permutable and self.kernel.log_lengthscale.requires_grad:
+            self.by_axis()[1].copy_(lengthscale.log())
+        if self.inducing.requires_grad:
+            self.inducing.copy_(spread_out(X, lengthscale, self.inducing))
+
+
+def spread_out(X: Tensor, lengthscale: Tensor, default: Tensor) -> Tensor:
+    """Inducing inputs at centres of clusters of X, by a few Lloyd steps."""
+    count = min(len(default), len(X))
+    points = (X / lengthscale).double()
+    centres = points[torch.linspace(0, len(points) - 1, count).long()]
+    for _ in range(10):
+        nearest = torch.cdist(points, centres).argmin(1)
+        members = torch.bincount(nearest, minlength=count).unsqueeze(-1)
+        sums = torch.zeros_like(centres).index_add_(0, nearest, points)
+        centres = torch.where(members > 0, sums / members.clamp(min=1), centres)
+    # The nudge separates centres that duplicate rows would put on top of one another.
+    return torch.cat([centres * lengthscale + 0.01 * default[:count], default[count:]])
