@@ -45,6 +45,16 @@ def qpcr(data: Path) -> tuple[np.ndarray, np.ndarray]:
     return frame.to_numpy(), frame.index.to_numpy(str)
 
 
+def mocap(data: Path, part: str = "train") -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+    """The channels of CMU subject 35, and the frames' times and sequences."""
+    frame = pd.read_csv(locate(data, f"cmu35_{part}.csv"))
+    return frame, {"time": frame.pop("frame"), "sequence": frame.pop("trial")}
+
+
+def rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
 def mnist(data: Path, part: str = "train") -> tuple[np.ndarray, np.ndarray]:
     with np.load(locate(data, "mnist.npz")) as file:
         return file[f"x_{part}"].reshape(-1, 784) / np.float32(255), file[f"y_{part}"]

@@ -58,7 +58,10 @@ def conditional_means(gaussian: LedoitWolf, holed: np.ndarray) -> np.ndarray:
 def rivals(train: np.ndarray, test: np.ndarray, holed: np.ndarray, seed: int) -> dict[str, object]:
     most, gaussian = min(train.shape[1], len(train) // 2), LedoitWolf().fit(train)
     factors = {"n_components": [k for k in (1, 2, 3, 5, 10, 20, 40) if k < most]}
-    mixtures = {"n_components": [1, 2, 4, 8, 16][: 1 + len(train) // 100], "reg_covar": [1e-4, 1e-2]}
+    mixtures = {
+        "n_components": [1, 2, 4, 8, 16][: 1 + len(train) // 100],
+        "reg_covar": [1e-4, 1e-2],
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         analysis = FactorAnalysis(max_iter=100, random_state=seed)

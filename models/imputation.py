@@ -1,8 +1,8 @@
-"""Filling gaps: Frey faces by the published protocol, and yeast genes beside scikit-learn."""
+"""Filling gaps: Frey faces and CMU 35 by the published protocols, and yeast beside scikit-learn."""
 
 import numpy as np
 import pandas as pd
-from common import Results, fit, locate, parser
+from common import Results, fit, locate, mocap, parser
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, KNNImputer
 
@@ -39,13 +39,27 @@ def yeast(genes: np.ndarray, seed: int) -> dict[str, dict]:
     return found
 
 
+def limbs(trials: tuple[pd.DataFrame, pd.DataFrame], seed: int) -> dict[str, dict]:
+    """Hide the leg or the upper body from the test trial's 63rd frame on. Errors are in degrees."""
+    (train, test), found = trials, {}
+    lvm = fit(train, seed)
+    for name, first, last in (("leg", "rfemur_rx", "rtoes_rx"), ("body", "thorax_rx", "rthumb_rz")):
+        holed = test.copy()
+        holed.loc[62:, first:last] = np.nan
+        parts = (np.degrees(part.to_numpy()) for part in (test, *lvm.impute(holed, return_std=True)))
+        found[f"QEPLVM, {name}"] = errors(next(parts), holed.isna().to_numpy(), *parts)
+    return found
+
+
 def main() -> None:
     arguments = parser(__doc__, seeds=3).parse_args()
     faces = np.load(locate(arguments.data, "frey_faces.npz"))["images"].reshape(1965, -1)
     genes = pd.read_csv(locate(arguments.data, "spellman_yeast.csv"), index_col="orf").to_numpy()
     results = Results(arguments.out, "imputation")
+    trials = mocap(arguments.data)[0], mocap(arguments.data, "test")[0]
+    studies = ("CMU 35", limbs, trials), ("Frey", frey, faces.astype(float)), ("yeast", yeast, genes)
     for seed in range(arguments.seeds):
-        for name, study, table in (("Frey", frey, faces.astype(float)), ("yeast", yeast, genes)):
+        for name, study, table in studies:
             for method, figures in study(table, seed).items():
                 results.add({"data": name, "method": method, "seed": seed} | figures)
     results.summarise("data", "method")

@@ -29,7 +29,11 @@ def few_rows(generator) -> np.ndarray:
 
 
 def wide(generator) -> np.ndarray:
-    return _factors(generator, 150, 300, 6) + _unequal(generator, 150, 300) + 0.5 * generator.normal(size=(150, 300))
+    return (
+        _factors(generator, 150, 300, 6)
+        + _unequal(generator, 150, 300)
+        + 0.5 * generator.normal(size=(150, 300))
+    )
 
 
 def collinear(generator) -> np.ndarray:
@@ -43,10 +47,12 @@ def heavy_tailed(generator) -> np.ndarray:
 
 
 def clustered(generator) -> np.ndarray:
-    parts = (
-        _factors(generator, 160, 12, 3) / 2 + 2 * generator.normal(size=12) for _ in range(5)
+    parts = (_factors(generator, 160, 12, 3) / 2 + 2 * generator.normal(size=12) for _ in range(5))
+    return (
+        np.vstack(list(parts))
+        + _unequal(generator, 800, 12) / 3
+        + 0.1 * generator.normal(size=(800, 12))
     )
-    return np.vstack(list(parts)) + _unequal(generator, 800, 12) / 3 + 0.1 * generator.normal(size=(800, 12))
 
 
 def many_factors(generator) -> np.ndarray:
@@ -59,5 +65,16 @@ def skewed(generator) -> np.ndarray:
 
 SHAPES = {
     make.__name__.replace("_", " "): make
-    for make in (noise, rank_three, sheet, few_rows, wide, collinear, heavy_tailed, clustered, many_factors, skewed)
+    for make in (
+        noise,
+        rank_three,
+        sheet,
+        few_rows,
+        wide,
+        collinear,
+        heavy_tailed,
+        clustered,
+        many_factors,
+        skewed,
+    )
 }

@@ -105,6 +105,7 @@ def _model_options(command: argparse.ArgumentParser, sparse: bool = True) -> Any
             choices=("auto", "shared", "column", "full"),
             help="how columns' noise differs",
         )
+        add("--latent-prior", choices=("auto", "mixture", "standard"), help="that of new rows")
         add("--scoring", choices=("auto", "importance", "elbo"), help="how new rows are scored")
         add("--n-inducing", type=_count, metavar="M", help="inducing inputs (default: 100)")
         add("--init", choices=("auto", "pca", "isomap", "tsne"), help="where the latents start")

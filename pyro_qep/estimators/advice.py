@@ -1,5 +1,6 @@
 """What a user should be told about a table or a fit."""
 
+import sys
 import warnings
 from typing import Any
 
@@ -8,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from . import inputs
 from .fitted import Fitted
+from .kinds import looks_like_counts
 from .scaling import Columns
 
 
@@ -25,12 +27,31 @@ def check_columns(estimator: Any, columns: Columns) -> None:
         _warn(f"Nothing is learned of these empty columns: {inputs.listed(names[count == 0])}.")
     shares = (spread / spread.max()) ** 2
     others = np.delete(shares, shares.argmax())
-    if columns.standardize == "global" and others.any() and others.sum() < 0.05:
+    if (
+        columns.standardize == "global"
+        and len(columns.groups[0]) == len(spread)
+        and others.any()
+        and others.sum() < 0.05
+    ):
         _warn(
             f"Column {inputs.listed([names[shares.argmax()]])} holds {1 / shares.sum():.1%} of the "
             "variance and swamps the rest. If the columns have different units, use "
             "standardize='column' (--standardize column)."
         )
+
+
+def check_kinds(lvm: Fitted, source: Any) -> None:
+    kinds, side = lvm._kinds, lvm._side
+    if "exposure" in side.given and not kinds.where("counts"):
+        raise ValueError("exposure needs a column whose likelihood is 'counts'")
+    if lvm.covariate_effect == "kernel" and not side.covariates.size:
+        raise ValueError("covariate_effect='kernel' needs covariates")
+    if lvm.likelihood == "continuous" and looks_like_counts(source):
+        _warn("The table looks like raw counts: try likelihood='counts' (--likelihood counts).")
+    if lvm.likelihood == "auto" and lvm.verbose:
+        for kind in dict.fromkeys(kinds.kinds):
+            names = inputs.column_names(lvm)[kinds.where(kind)]
+            print(f"Taken as {kind}: {inputs.listed(names, 12)}", file=sys.stderr)
 
 
 def _warn(message: str, category: type[Warning] = FitWarning) -> None:
@@ -46,13 +67,13 @@ def review(lvm: Fitted) -> None:
         _warn(
             f"The bound was still rising after max_iter={lvm.max_iter} steps.", ConvergenceWarning
         )
-    if lvm.n_active_dims_ == lvm.n_components < lvm.n_features_in_:
+    if not lvm.hidden and lvm.n_active_dims_ == lvm.n_components < lvm.n_features_in_:
         _warn(
             f"All {lvm.n_components} latent axes are in use: a larger n_components may fit better."
         )
     decoded = lvm._decode(lvm.latent_mean_[:: max(len(lvm.embedding_) // 2000, 1)])[0]
-    explained = (decoded / lvm.scale_).var(0).mean()
-    if explained < 0.1 or lvm.n_active_dims_ == 0:
+    explained = (decoded / lvm._units).var(0).mean()
+    if (explained < 0.1 and not lvm._kinds.discrete) or lvm.n_active_dims_ == 0:
         _warn(
             f"The noise explains nearly everything: the latent space holds {explained:.0%} of "
             f"the variance, in {lvm.n_active_dims_} active axes."

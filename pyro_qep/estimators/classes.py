@@ -17,6 +17,7 @@ from tqdm.auto import tqdm
 
 from ..inference.table import Table, column_moments, read
 from . import advice, inputs, options, training
+from .kinds import Kinds
 from .lvm import QEPLVM
 from .scaling import Columns
 from .side import Side
@@ -143,20 +144,21 @@ class _Fitter:
     source: Any
     center: np.ndarray
     scale: np.ndarray
+    noise: str
     seed: int
 
     @classmethod
     def of(cls, classifier: Any, source: Any, codes: np.ndarray, seed: int) -> "_Fitter":
         columns = Columns.of(source, classifier.standardize)
         advice.check_columns(classifier, columns)
-        scale = columns.scales()
+        scale, noise = columns.scales(), columns.noise(classifier.noise)
         parts = [column_moments(source[np.flatnonzero(codes == c)]) for c in range(codes.max() + 1)]
         squares = sum(n * (std / scale) ** 2 for n, _, std in parts)
         freedom = sum(np.maximum(n - 1, 0) for n, _, _ in parts)
         within = scale * np.sqrt(squares / np.maximum(freedom, 1))
         if within.any():
             scale = columns.scales(within, fallback=scale)
-        return cls(classifier, source, columns.center, scale, seed)
+        return cls(classifier, source, columns.center, scale, noise, seed)
 
     def fit_all(
         self, codes: np.ndarray, max_iter: int, earlier: list[QEPLVM] | None = None
@@ -166,7 +168,7 @@ class _Fitter:
         del settings["n_jobs"], settings["unlabeled"]
         jobs = (
             delayed(_fit_class)(
-                QEPLVM(**settings | {"random_state": self.seed + code}),
+                QEPLVM(**settings | {"random_state": self.seed + code, "noise": self.noise}),
                 read(self.source, np.flatnonzero(codes == code)),
                 self.center,
                 self.scale,
@@ -192,7 +194,11 @@ def _fit_class(
             return earlier
         center, lvm.max_iter = earlier.center_, math.ceil(2 * added * earlier.n_iter_)
     lvm.n_features_in_, lvm._side = rows.shape[1], Side.learn(len(rows), lvm.n_components)
-    table = Table(rows, center, scale, gaps=bool(np.isnan(rows).any()))
+    lvm._noise, lvm._kinds, table = (
+        lvm.noise,
+        Kinds(),
+        Table(rows, center, scale, gaps=bool(np.isnan(rows).any())),
+    )
     # A class's mean is uncertain by 1/n, which a small class would otherwise not allow for.
     warm = None if earlier is None else earlier.guide_
     training.train(lvm, table, least_noise=1 / len(rows), warm=warm)

@@ -47,10 +47,12 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         q: float | str = "learn",
         latent_q: float | str | None = None,
         coupling: str = "row",
+        hidden: tuple[int, ...] = (),
         noise: str = "shared",
         kernel: str | nn.Module = "rbf",
         standardize: str = "global",
         scoring: str = "auto",
+        latent_prior: str = "auto",
         n_inducing: int = 100,
         noise_floor: float = 1e-5,
         init: str = "pca",
@@ -70,7 +72,8 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         self.max_iter, self.tol, self.batch_size = max_iter, tol, batch_size
         self.n_jobs, self.unlabeled, self.random_state = n_jobs, unlabeled, random_state
         self.device, self.dtype, self.verbose = device, dtype, verbose
-        self.noise, self.scoring = noise, scoring
+        self.hidden = hidden
+        self.noise, self.scoring, self.latent_prior = noise, scoring, latent_prior
 
     def __sklearn_tags__(self) -> Any:
         return inputs.tagged(super().__sklearn_tags__(), self)

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..diagnostics import guide_draws, to_arviz
 from ..inference.table import read
+from ..parts.draws import normal_like
 from . import inputs, options
 from .fitted import Fitted
 
@@ -29,10 +30,17 @@ def svi_to_arviz(lvm: Fitted, X: Any, num_samples: int, random_state: Any, side:
         raise ValueError("the training table was too large to keep: pass the rows you want")
     if num_samples * len(table) * table.n_columns > MOST_CELLS:
         raise ValueError(f"the draws would pass {MOST_CELLS:,} cells: use fewer rows or samples")
-    mean, std = (lvm.latent_mean_, lvm.latent_std_) if X is None else lvm._for_rows(table)
+    guide, generator = lvm.guide_, lvm._generator(random_state)
     rows = table.rows(slice(None), lvm.model_.origin.double())
-    local = torch.tensor(np.hstack([mean, np.log(std)])).to(rows.values)
-    draws = guide_draws(lvm.guide_, local, rows, num_samples, lvm._generator(random_state))
+    if lvm.model_.latents.independent:
+        mean, std = lvm._posterior if X is None else lvm._for_rows(table)
+        local = torch.tensor(np.hstack([mean, np.log(std)])).to(rows.values)
+        normals = (normal_like(local, mean.shape, generator) for _ in range(num_samples))
+        latents = (guide.draw(local, normal, rows) for normal in normals)
+    else:
+        smoothed: Any = lvm._embedder().infer(rows)
+        latents = (smoothed.draw(generator) for _ in range(num_samples))
+    draws = guide_draws(lvm.model_, latents, rows, generator)
     draws["X"], stats = lvm._to_embedding(draws["X"]), {"log_guide": draws.pop("log_guide")}
     observed = read(table.source, slice(None)).astype(float)
     return labelled(lvm, draws, stats, observed, names, method="SVI", note=NOTE)

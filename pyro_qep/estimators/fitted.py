@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -11,16 +12,23 @@ from torch import Tensor
 
 from ..inference import predict
 from ..inference.embed import Embedder, RowPosterior
-from ..inference.integrals import INTEGRALS, Integral
+from ..inference.integrals import Integral
+from ..inference.sequences import RowEmbedder, SequenceEmbedder, embedder_for
 from ..inference.table import Table
 from ..lvm import QEPLVMGuide, QEPLVMModel
 from ..parts import Rows
 from . import inputs, options
+from .kinds import Kinds
 from .side import Side
 
 #: An axis is active above this relevance: the rows then differ by more than they are uncertain.
 ACTIVE_NATS = 0.35
-Task = Callable[[Embedder, Rows, RowPosterior], Any]
+Task = Callable[[Any, Rows, RowPosterior], Any]
+
+
+def relevance(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """The mean information, in nats, that a row's posterior holds of each axis."""
+    return np.log1p(mean.var(0) / std**2).mean(0) / 2
 
 
 class Fitted(BaseEstimator):
@@ -29,8 +37,6 @@ class Fitted(BaseEstimator):
     guide_: QEPLVMGuide
     center_: np.ndarray
     scale_: np.ndarray
-    latent_mean_: np.ndarray
-    latent_std_: np.ndarray
     axis_order_: np.ndarray
     relevance_: np.ndarray
     elbo_history_: np.ndarray
@@ -39,8 +45,13 @@ class Fitted(BaseEstimator):
     converged_: bool
     interrupted_: bool
     _fitted_with: dict[str, Any]
+    _posterior: np.ndarray  # [2, N, width]: means and deviations of all of a row's latents
     _anchors: np.ndarray
+    _units: np.ndarray  # [D]: the scale or, for a column that keeps its own, its spread
+    _view_relevance: np.ndarray
+    _kinds: Kinds
     _side: Side
+    _noise: str
     _total_variance: float
     _least_noise: float
     _training: Table | None
@@ -52,21 +63,48 @@ class Fitted(BaseEstimator):
     def _derive(self) -> None:
         """Set the attributes that follow from the others, and so are not saved."""
         model = self.model_.eval()
-        self._lengthscale = model.lengthscale.numpy().copy()
+        edges = np.cumsum(list(model.latents.widths.values()))[:-1]
+        (self.latent_mean_, *_), (self.latent_std_, *_) = (
+            np.split(p, edges, 1) for p in self._posterior
+        )
+        self._lengthscale, metric = model.lengthscale.numpy().copy(), model.lengthscales().numpy()
+        means = np.split(self._posterior[0] / metric, edges, 1)[1:]
+        found = np.split(relevance(*self._posterior), edges)[1:]
+        self.hidden_relevance_ = [-np.sort(-part) for part in found]
+        self.hidden_embeddings_ = [m[:, np.argsort(-r)] for m, r in zip(means, found, strict=True)]
         self.embedding_std_ = self._to_embedding(self.latent_std_)
         self.embedding_ = self._to_embedding(self.latent_mean_)
         self.n_active_dims_ = int((self.relevance_ > ACTIVE_NATS).sum())
         self.n_iter_, self.side_names_ = len(self.elbo_history_), self._side.names
         self.q_, self.latent_q_ = model.shape().item(), model.latent_q().item()
+        names, kinds = inputs.column_names(self).tolist(), self._kinds.kinds
+        self.likelihood_ = dict(zip(names, kinds or ["continuous"] * len(names), strict=True))
         self.noise_ = model.noise_kind()
         self.noise_std_ = model.noise_variances().sqrt().cpu().numpy() * self.scale_
 
+    @property
+    def view_relevance_(self) -> pd.DataFrame:
+        """Views by axes: the mean information, in nats, that a view alone gives of an axis."""
+        check_is_fitted(self)
+        names = list(self._kinds.views or ["all"])
+        axes = [f"z{i + 1}" for i in range(self._view_relevance.shape[1])]
+        return pd.DataFrame(self._view_relevance, pd.Index(names, name="view"), axes)
+
+    @property
+    def time_scales_(self) -> np.ndarray:
+        """[Q]: each axis's time scale, in the units of ``time``, or in seconds for dates."""
+        check_is_fitted(self)
+        return self.model_.latents.log_time_scale.detach().exp().cpu().numpy()[self.axis_order_]
+
     def _to_embedding(self, latent: np.ndarray) -> np.ndarray:
-        return (latent / self._lengthscale)[..., self.axis_order_]
+        return latent[..., self.axis_order_] / self._lengthscale[self.axis_order_]
+
+    def _embedder(self) -> RowEmbedder | SequenceEmbedder:
+        return embedder_for(self.guide_, torch.tensor(self._anchors))
 
     def _table(self, X: Any, **side: Any) -> Table:
         check_is_fitted(self)
-        source = inputs.check_table(self, X, reset=False)[0]
+        source = inputs.check_table(self, X, reset=False, kinds=self._kinds)[0]
         return Table(source, self.center_, self.scale_, self._side.encode(source.shape[0], **side))
 
     def _for_rows(self, table: Table, task: Task | None = None) -> list[np.ndarray]:
@@ -74,7 +112,7 @@ class Fitted(BaseEstimator):
 
         With no task, those are the rows' means and standard deviations.
         """
-        embedder, results = Embedder(self.guide_, torch.tensor(self._anchors)), []
+        embedder, results = self._embedder(), []
         for part in embedder.blocks(len(table)):
             rows = table.rows(part, embedder.like)
             found = embedder.infer(rows)
@@ -89,8 +127,10 @@ class Fitted(BaseEstimator):
     def _integrated(
         self, table: Table, task: Callable[[Embedder, Rows, Integral], Any]
     ) -> list[np.ndarray]:
-        integral = INTEGRALS[options.scoring_of(self._fitted_with | {"scoring": self.scoring})]
-        return self._for_rows(table, lambda e, rows, found: task(e, rows, integral(e, rows, found)))
+        how = options.scoring_of(self._fitted_with | {"scoring": self.scoring})
+        return self._for_rows(
+            table, lambda e, rows, found: task(e, rows, e.integrate(rows, found, how))
+        )
 
     def _scores(self, table: Table) -> np.ndarray:
         log_scale = torch.tensor(np.log(self.scale_))
@@ -104,10 +144,27 @@ class Fitted(BaseEstimator):
     def _generator(self, random_state: Any) -> torch.Generator:
         return torch.Generator(self.model_.origin.device).manual_seed(options.seed_of(random_state))
 
-    def _decode(self, latent: Any, **side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and spread of the mapping at latent points, in the data's units."""
+    def _tensors(self, latent: Any, side: dict[str, np.ndarray]) -> tuple[Any, ...]:
         like = self.model_.origin.double()
         X, *given = (torch.as_tensor(part).to(like) for part in (latent, *side.values()))
-        mean, variance = predict.decode(self.model_, X, dict(zip(side, given, strict=True)))
+        return self.model_, X, dict(zip(side, given, strict=True))
+
+    def _decode(self, latent: Any, **side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and spread of the mapping at latent points, in the data's units."""
+        mean, variance = predict.decode(*self._tensors(latent, side))
         spread = variance.sqrt().cpu().numpy() * self.scale_
         return mean.cpu().numpy() * self.scale_ + self.center_, spread
+
+    def _decoded_rows(self, latent: Any, **side: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The same, with the likeliest level in each column of levels."""
+        mean, spread = self._decode(latent, **side)
+        if levels := [j for j, own in enumerate(self._kinds.levels) if own]:
+            mean[:, levels] = predict.likeliest(*self._tensors(latent, side))[:, levels].cpu()
+        return self._rows_out(mean), spread
+
+    def _rows_out(self, values: np.ndarray, X: Any = None) -> Any:
+        """With levels for codes. A frame if X is one or, without X, if named columns have levels."""
+        if X is None and any(self._kinds.levels) and hasattr(self, "feature_names_in_"):
+            X = pd.DataFrame(index=range(len(values)))
+        names = getattr(self, "feature_names_in_", getattr(X, "columns", range(values.shape[1])))
+        return self._kinds.decode(values, X, names)

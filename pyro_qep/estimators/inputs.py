@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 from ..inference.table import blocks, read
 from ..lvm.assembly import COUPLINGS
 from ..text import listed
+from .kinds import Kinds
 from .options import likelihood_class
 
 LARGEST_VALUE = 1e300
@@ -41,6 +42,12 @@ def to_numpy(value: Any) -> Any:
     return value
 
 
+def to_table(X: Any) -> Any:
+    X = to_numpy(X)
+    nested = isinstance(X, list | tuple) and (cells := np.array(X, dtype=object)).ndim == 2
+    return to_numpy(cells) if nested else X
+
+
 def column_names(estimator: BaseEstimator) -> np.ndarray:
     return getattr(estimator, "feature_names_in_", np.arange(estimator.n_features_in_))
 
@@ -65,13 +72,13 @@ def tagged(tags: Any, estimator: Any) -> Any:
     return tags
 
 
-def check_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> tuple[Any, bool]:
+def check_table(
+    estimator: BaseEstimator, X: Any, *, reset: bool, kinds: Kinds | None = None
+) -> tuple[Any, bool]:
     """X as an array or CSR matrix, uncopied where it is one, and whether it has gaps."""
-    X = to_numpy(X)
-    if isinstance(X, list | tuple) and (cells := np.array(X, dtype=object)).ndim == 2:
-        X = to_numpy(cells)
-    if isinstance(X, pd.DataFrame):
-        X = _numeric_frame(X if reset else _by_name(estimator, X))
+    X, kinds = to_table(X), kinds or Kinds()
+    X = kinds.encode(_by_name(estimator, X) if isinstance(X, pd.DataFrame) and not reset else X)
+    X = _numeric_frame(X) if isinstance(X, pd.DataFrame) else X
     X = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=_KEPT_DTYPES, ensure_all_finite=False
     )
@@ -87,6 +94,7 @@ def check_table(estimator: BaseEstimator, X: Any, *, reset: bool) -> tuple[Any, 
                 f"{part.start + row} of column {listed([column_names(estimator)[column]])}. "
                 "Use NaN for a missing value."
             )
+    kinds.check_counts(X, column_names(estimator))
     if gaps:
         likelihood_class(estimator).refuse("missing values (NaN)")
     return X, gaps
@@ -113,5 +121,7 @@ def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:
                 pd.Series(column.to_numpy(float, na_value=np.nan), frame.index, name=name)
             )
         except (TypeError, ValueError) as error:
-            raise ValueError(f"column {name!r} is not numeric: {error}") from None
+            raise ValueError(
+                f"column {name!r} is not numeric: {error}. For levels, see the option likelihood."
+            ) from None
     return pd.concat(columns, axis=1)

@@ -16,8 +16,8 @@ class QEPLVM(Methods):
     """The Bayesian Q-exponential-process latent variable model; the GP-LVM at ``q=2``.
 
     Tables are arrays, memory maps, sparse matrices, tensors or data frames, with NaN for a
-    missing value. ``covariates``, ``prior_mean`` and ``prior_std`` are side information with one
-    entry a row; pass them for new rows as for the training rows.
+    missing value. Side information (see ``fit``) has one entry a row; pass it for new rows as
+    for the training rows.
 
     :param n_components: latent axes to offer. Those that are not needed switch off.
     :param q: shape of the noise, in (0, 2], or ``"learn"``. Smaller is more robust.
@@ -26,13 +26,21 @@ class QEPLVM(Methods):
         the paper's model.
     :param noise: one ``"shared"`` variance, one for each ``"column"``, or a ``"full"`` covariance.
         With ``"auto"`` the residuals choose.
-    :param likelihood: ``"continuous"``, or a ``parts.Likelihood`` of your own.
+    :param likelihood: ``"continuous"``, ``"counts"``, ``"binary"``, ``"ordinal"``,
+        ``"categorical"``, a dictionary of those by column, ``"auto"`` to read them from the table,
+        or a ``parts.Likelihood`` of your own. In a dictionary, a list of levels means ordinal.
+    :param views: names and their columns. Each view has its own lengthscales and noise.
+    :param hidden: widths of hidden layers between the latent space and the table, from the top.
+    :param covariate_effect: ``"linear"``, or ``"kernel"`` for an effect that differs between rows.
     :param kernel: a name from ``kernels.KERNELS``, or a torch module.
     :param standardize: divide the centred table by one number (``"global"``) or each
         ``"column"`` by its own. ``"auto"`` is the first for images and spectra.
     :param scoring: how scores and gaps integrate over a row's latents: by ``"importance"``
         sampling, or under one Gaussian, with its looser ``"elbo"``. ``"auto"`` is the first, except
         with ``noise="shared", standardize="global"``.
+    :param latent_prior: what scores, gaps and samples take as the prior of a new row: a
+        ``"mixture"`` learned from the training rows, or the ``"standard"`` one that the fit uses.
+        ``"auto"`` is the first where it can be, with the same exception.
     :param n_inducing: inducing inputs; more follow finer detail and cost more.
     :param noise_floor: the least noise variance, as a share of the table's variance.
     :param init: ``"auto"`` lets the bound choose among ``"pca"``, ``"isomap"`` and ``"tsne"``.
@@ -55,6 +63,8 @@ class QEPLVM(Methods):
     :ivar relevance_: per axis, the mean information in nats that a row's posterior holds.
     :ivar n_active_dims_: axes with a relevance above 0.35 nats.
     :ivar noise_, noise_std_: the kind of noise, and each column's deviation in the data's units.
+    :ivar likelihood_: each column's kind.
+    :ivar hidden_embeddings_, hidden_relevance_: lists by hidden layer, axes sorted by relevance.
     :ivar side_names_: the columns of side information that new rows need, by argument.
     :ivar elbo_history_, q_history_: each step's bound in nats a standardised row, and its q.
     :ivar start_bounds_: the bound that each start had reached when one was chosen.
@@ -69,9 +79,13 @@ class QEPLVM(Methods):
         coupling: str = "row",
         noise: str = "auto",
         likelihood: Any = "continuous",
+        views: dict[str, Any] | None = None,
+        hidden: tuple[int, ...] = (),
+        covariate_effect: str = "linear",
         kernel: str | nn.Module = "rbf",
         standardize: str = "auto",
         scoring: str = "auto",
+        latent_prior: str = "auto",
         n_inducing: int = 100,
         noise_floor: float = 1e-5,
         init: Any = "auto",
@@ -94,7 +108,8 @@ class QEPLVM(Methods):
         self.checkpoint, self.checkpoint_every = checkpoint, checkpoint_every
         self.random_state, self.device, self.dtype = random_state, device, dtype
         self.noise_floor, self.verbose, self.scoring = noise_floor, verbose, scoring
-        self.noise, self.likelihood = noise, likelihood
+        self.views, self.hidden, self.covariate_effect = views, hidden, covariate_effect
+        self.noise, self.likelihood, self.latent_prior = noise, likelihood, latent_prior
 
     def __sklearn_tags__(self) -> Any:
         return inputs.tagged(super().__sklearn_tags__(), self)
@@ -103,10 +118,13 @@ class QEPLVM(Methods):
     def fit(self, X: Any, y: Any = None, **side: Any) -> Self:
         """Fit the table X. ``y`` is ignored. A fit that fails leaves the last one in place.
 
-        :param covariates: numeric or categorical columns, whose linear effects are kept out of
+        :param covariates: numeric or categorical columns, whose effects are kept out of
             the latent space.
         :param prior_mean: [N] or [N, k], the prior means of the first k axes.
         :param prior_std: their standard deviations: a number, [N] or [N, k].
+        :param time: numbers or dates, in any order, for a Markov prior on the latents.
+        :param sequence: labels of independent sequences. Without ``time``, rows are in order.
+        :param exposure: what multiplies a row's expected counts; by default the row's total.
         """
         fresh = type(self)(**self.get_params(deep=False))
         training.fit(fresh, X, side)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
@@ -27,6 +28,7 @@ class Methods(TransformerMixin, Fitted):
 
         It is taken on fixed draws; see the option ``scoring``. The joint coupling has no density
         for one row: there it is an approximation, the gain in the table's bound from the row.
+        With ``time``, a row has its share of its sequence's bound.
         """
         return self._scores(self._table(X, **side))
 
@@ -38,19 +40,40 @@ class Methods(TransformerMixin, Fitted):
     def _filled(self, X: Any, table: Table, cells: np.ndarray) -> Any:
         given = read(table.source, slice(None))
         filled = np.where(np.isnan(given), cells * self.scale_ + self.center_, given)
-        return inputs.like(self, X, filled)
+        counts = self._kinds.where("counts")
+        filled[:, counts] = filled[:, counts].round()
+        return self._rows_out(filled, X)
 
     @with_side
     def impute(self, X: Any, return_std: bool = False, **side: Any) -> Any:
         """X with its gaps filled; with ``return_std``, also spreads, which are 0 where observed.
 
-        A data frame comes back as a data frame of the fitted columns.
+        A data frame comes back as a data frame of the fitted columns. A gap gets its mean, which
+        is rounded for a count, or its likeliest level.
         """
         table = self._table(X, **side)
         mean, std = self._integrated(table, predict.cells)
         std = np.isnan(read(table.source, slice(None))) * std * self.scale_
         filled = self._filled(X, table, mean)
         return (filled, inputs.like(self, X, std)) if return_std else filled
+
+    @with_side
+    def impute_proba(self, X: Any, **side: Any) -> dict[Any, pd.DataFrame]:
+        """For each column of levels, each row's probability of each; 1 for an observed level."""
+        table, found = self._table(X, **side), {}
+        if not any(self._kinds.levels):
+            raise ValueError("the model has no column of levels: see the option likelihood")
+        (chances,), codes = (
+            self._integrated(table, predict.chances),
+            read(table.source, slice(None)),
+        )
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        for j, (name, levels) in enumerate(zip(self.likelihood_, self._kinds.levels, strict=True)):
+            if levels:
+                own, given = chances[:, j, : len(levels)], codes[:, [j]]
+                own = np.where(np.isnan(given), own, given == np.arange(len(levels)))
+                found[name] = pd.DataFrame(own, index, levels)
+        return found
 
     @with_side
     def sample_imputations(
@@ -89,34 +112,32 @@ class Methods(TransformerMixin, Fitted):
         latent = np.zeros((len(points), len(self.axis_order_)))
         latent[:, self.axis_order_[: points.shape[1]]] = points
         side = self._side.for_decoding(len(points), covariates)
-        mean, std = self._decode(latent * self._lengthscale, **side)
+        mean, std = self._decoded_rows(latent * self._lengthscale, **side)
         return (mean, std) if return_std else mean
 
     @outside_inference_mode
     @torch.no_grad()
-    def sample(
-        self, n_samples: int = 1, random_state: Any = None, *, noise: bool = True
-    ) -> np.ndarray:
+    def sample(self, n_samples: int = 1, random_state: Any = None, *, noise: bool = True) -> Any:
         """Draw new rows, with latents from the prior. ``noise=False`` gives their decoded means."""
         check_is_fitted(self)
         options.check_count(n_samples, "n_samples")
         generator = self._generator(random_state)
         X = self.model_.latents.sample(n_samples, generator)
         if not noise:
-            return self._decode(X)[0]
+            return self._decoded_rows(X)[0]
         rows = predict.generate(self.model_, X, generator)
-        return rows.cpu().numpy() * self.scale_ + self.center_
+        return self._rows_out(rows.cpu().numpy() * self.scale_ + self.center_)
 
     @property
     def loadings_(self) -> np.ndarray:
         """[D, Q]: the signed standard deviation, in the data's units, that each axis causes."""
         check_is_fitted(self)
-        return loadings.loadings(self)
+        return loadings.standardised_loadings(self) * self._units[:, None]
 
     @property
     def explained_variance_ratio_(self) -> np.ndarray:
         """[Q]: each axis's share of the standardised table's variance."""
-        return ((self.loadings_.T / self.scale_) ** 2).sum(1) / self._total_variance
+        return ((self.loadings_.T / self._units) ** 2).sum(1) / self._total_variance
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)

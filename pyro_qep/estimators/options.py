@@ -11,7 +11,7 @@ import torch
 from ..inference.integrals import INTEGRALS
 from ..inference.starts import STARTS
 from ..kernels import make_kernel
-from ..lvm.assembly import COUPLINGS, coupled
+from ..lvm.assembly import COUPLINGS, coupled, widths
 from ..parts import Likelihood
 from ..parts.likelihoods.covariance import KINDS
 from ..parts.shape import check_q
@@ -21,7 +21,13 @@ _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 FULL_BATCH_ROWS = 10_000
 BATCH_SIZE = 2048
 #: The options that format version 1 lacks, at the values that its models have.
-AS_IN_VERSION_1: dict[str, Any] = {"noise": "shared", "likelihood": "continuous"}
+AS_IN_VERSION_1: dict[str, Any] = {
+    "noise": "shared",
+    "likelihood": "continuous",
+    "hidden": (),
+    "views": None,
+    "covariate_effect": "linear",
+}
 
 
 def check_count(value: Any, name: str, *others: Any, least: int = 1) -> None:
@@ -72,10 +78,12 @@ def check(options: Any) -> None:
     check_count(options.max_iter, "max_iter")
     check_count(options.batch_size, "batch_size", "auto", None)
     check_q(options.q)
+    widths(options.hidden)
     if options.latent_q is not None:
         check_q(options.latent_q, "latent_q")
     _check_choice(options.coupling, "coupling", tuple(COUPLINGS))
     _check_choice(options.noise, "noise", KINDS)
+    _check_choice(options.latent_prior, "latent_prior", ("auto", "mixture", "standard"))
     _check_choice(options.scoring, "scoring", ("auto", *INTEGRALS))
     _check_choice(options.standardize, "standardize", STANDARDIZE)
     if isinstance(options.init, str):
@@ -97,11 +105,23 @@ def likelihood_class(options: Any) -> type[Likelihood]:
     return coupled(options.coupling)[1]
 
 
+def _plain(params: dict[str, Any]) -> bool:
+    """This pair of options goes with the standard prior and the evidence lower bound."""
+    return (params["noise"], params["standardize"]) == ("shared", "global")
+
+
 def scoring_of(params: dict[str, Any]) -> str:
-    """Shared noise on a globally scaled table goes with the evidence lower bound."""
     _check_choice(params["scoring"], "scoring", ("auto", *INTEGRALS))
-    plain = (params["noise"], params["standardize"]) == ("shared", "global")
-    return {"auto": "elbo" if plain else "importance"}.get(params["scoring"], params["scoring"])
+    automatic = "elbo" if _plain(params) else "importance"
+    return automatic if params["scoring"] == "auto" else params["scoring"]
+
+
+def wants_mixture(params: dict[str, Any]) -> bool:
+    return (
+        not _plain(params)
+        if params["latent_prior"] == "auto"
+        else params["latent_prior"] == "mixture"
+    )
 
 
 def batch_size_of(options: Any, n_rows: int) -> int:

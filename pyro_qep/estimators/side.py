@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, TypeVar
 
@@ -12,9 +12,10 @@ import torch
 from scipy import sparse
 
 from ..text import listed
+from . import by_row
 from .inputs import to_numpy
 
-NAMES = ("covariates", "prior_mean", "prior_std")
+NAMES = ("covariates", "prior_mean", "prior_std", "time", "sequence", "exposure")
 MOST_LEVELS = 500
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -45,20 +46,45 @@ class Side:
 
     n_components: int
     covariates: "Covariates"
+    given: dict[str, str] = field(default_factory=dict)  # the arguments below, and their columns
+    dates: bool = False
 
     @classmethod
     def learn(cls, n_rows: int, n_components: int, **given: Any) -> "Side":
-        return cls(n_components, Covariates.learn(given.get("covariates"), n_rows))
+        used = {name: given[name] for name in NAMES[3:] if given.get(name) is not None}
+        names = {name: str(getattr(part, "name", None) or name) for name, part in used.items()}
+        dates = "time" in used and by_row.times(used["time"], n_rows)[1]
+        return cls(n_components, Covariates.learn(given.get("covariates"), n_rows), names, dates)
 
     @property
     def names(self) -> dict[str, list[str]]:
         """The named columns that new rows must come with, by argument."""
-        return {"covariates": self.covariates.names} if self.covariates.columns else {}
+        names = {"covariates": self.covariates.names} if self.covariates.columns else {}
+        return names | {argument: [name] for argument, name in self.given.items()}
 
     def encode(self, n_rows: int, **given: Any) -> dict[str, np.ndarray]:
         found = {"covariates": self.covariates.encode(given.get("covariates"), n_rows)}
         for name in ("prior_mean", "prior_std"):
             found[name] = check_prior(given.get(name), name, n_rows, self.n_components)
+        timed = bool(self.given.keys() & {"time", "sequence"})
+        for name in NAMES[3:]:
+            if given.get(name) is None and name in self.given and name != "sequence":
+                raise ValueError(f"the model was fitted with {name}: pass it too")
+            if (
+                given.get(name) is not None
+                and name not in self.given
+                and (name != "sequence" or not timed)
+            ):
+                raise ValueError(f"the model was fitted without {name}")
+        if timed:
+            found["time"], dates = by_row.times(given.get("time"), n_rows)
+            if dates != self.dates:
+                raise ValueError(
+                    f"time must hold {'dates' if self.dates else 'numbers'}, as in fit"
+                )
+            found["sequence"] = by_row.sequences(given.get("sequence"), n_rows)
+        if "exposure" in self.given:
+            found["exposure"] = by_row.exposures(given["exposure"], n_rows)
         return {name: part for name, part in found.items() if part is not None}
 
     def for_decoding(self, n_rows: int, covariates: Any) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import copy
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,17 +16,33 @@ from ..files import PathLike, read_archive, write_archive
 from ..inference.table import Table
 from . import assembly, inputs, options
 from .fitted import Fitted
+from .kinds import Kinds
 from .side import Covariates, Side
 
 Model = TypeVar("Model", bound=Fitted)
 Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 _ARRAYS = (
-    *("center_", "scale_", "latent_mean_", "latent_std_", "axis_order_", "relevance_"),
+    *("center_", "scale_", "_units", "_posterior", "_view_relevance", "axis_order_", "relevance_"),
     *("elbo_history_", "q_history_", "_anchors"),
 )
 _FREE = "checkpoint", "checkpoint_every", "scoring"  # The fit is the same whatever these are.
 _OWN = "own module"
+
+
+def _listed(option: Any) -> Any:
+    """A dictionary as pairs, since JSON's keys are text, with plain lists and numbers inside."""
+    if isinstance(option, Mapping):
+        return [[_listed(key), _listed(value)] for key, value in option.items()]
+    if isinstance(option, slice):
+        return {"slice": [_listed(part) for part in (option.start, option.stop, option.step)]}
+    if isinstance(option, Iterable) and not isinstance(option, str):
+        return [_listed(part) for part in option]
+    return option.item() if isinstance(option, np.generic) else option
+
+
+def _unlisted(pairs: list[Any]) -> dict[Any, Any]:
+    return {key: slice(*v["slice"]) if isinstance(v, dict) else v for key, v in pairs}
 
 
 def pack_options(estimator: Any) -> Packed:
@@ -35,6 +52,7 @@ def pack_options(estimator: Any) -> Packed:
     """
     params, arrays = dict(estimator._fitted_with), {}
     params |= {"dtype": options.dtype_name(params["dtype"]), "device": str(params["device"])}
+    params["hidden"] = _listed(params["hidden"])
     params |= {name: _OWN for name, value in params.items() if isinstance(value, nn.Module)}
     params |= {n: getattr(estimator, n) for n in _FREE if n in params}
     if not isinstance(params["init"], str):
@@ -43,6 +61,7 @@ def pack_options(estimator: Any) -> Packed:
         params["random_state"] = None
     if params.get("checkpoint") is not None:
         params["checkpoint"] = str(params["checkpoint"])
+    params |= {n: _listed(params[n]) for n in ("likelihood", "views") if n in params}
     params = {name: v.item() if isinstance(v, np.generic) else v for name, v in params.items()}
     names = getattr(estimator, "feature_names_in_", None)
     header = {"params": params, "n_features": estimator.n_features_in_}
@@ -54,6 +73,10 @@ def unpack_options(cls: Any, packed: Packed, device: Any, own: dict[str, Any]) -
     params = cls().get_params(deep=False)
     params |= {name: value for name, value in options.AS_IN_VERSION_1.items() if name in params}
     params |= header["params"] | {"device": device}
+    params |= {
+        n: _unlisted(params[n]) for n in ("likelihood", "views") if type(params.get(n)) is list
+    }
+    params["hidden"] = tuple(params["hidden"])
     params["init"] = arrays.get("init", params["init"])
     for name in [name for name, value in header["params"].items() if value == _OWN]:
         if own.get(name) is None:
@@ -78,12 +101,15 @@ def pack(lvm: Fitted) -> Packed:
     header, arrays = pack_options(lvm)
     header |= {
         "jitter": lvm.model_.decoder.jitter,
+        "noise": lvm._noise,
         "noise_floor": lvm._least_noise,
         "n_inducing": len(lvm.model_.decoder.inducing),
         "total_variance": lvm._total_variance,
         "converged": lvm.converged_,
         "start_bounds": lvm.start_bounds_,
         "covariates": lvm._side.covariates.columns,
+        "side": {"given": lvm._side.given, "dates": lvm._side.dates},
+        "kinds": asdict(lvm._kinds),
         "row_names": lvm._row_names,
     }
     arrays |= {name.strip("_"): getattr(lvm, name) for name in _ARRAYS}
@@ -95,8 +121,10 @@ def pack(lvm: Fitted) -> Packed:
 def _from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Packed:
     """The pair renames the rest of its own tensors."""
     moved = {f"model.{name}": f"model.latents.{name}" for name in assembly.KEPT_SIDE}
-    added = {"n_inducing": len(arrays["model.decoder.inducing"])}
-    added["total_variance"] = header["n_features"]
+    added: dict[str, Any] = {"n_inducing": len(arrays["model.decoder.inducing"])}
+    added |= {"total_variance": header["n_features"], "noise": "shared", "side": {}, "kinds": {}}
+    arrays |= {"posterior": np.stack([arrays["latent_mean"], arrays["latent_std"]])}
+    arrays |= {"units": arrays["scale"], "view_relevance": arrays["relevance"][None]}
     return header | added, {moved.get(name, name): part for name, part in arrays.items()}
 
 
@@ -109,11 +137,12 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
     lvm = unpack_options(cls, packed, device, own)
     for name in _ARRAYS:
         setattr(lvm, name, arrays[name.strip("_")])
-    lvm._side = Side(lvm.n_components, Covariates(header["covariates"]))
+    lvm._side = Side(lvm.n_components, Covariates(header["covariates"]), **header["side"])
+    lvm._kinds = Kinds(**header["kinds"])
     lvm.converged_, lvm.start_bounds_ = header["converged"], header["start_bounds"]
     lvm._row_names, lvm._total_variance = header["row_names"], header["total_variance"]
-    lvm._least_noise, lvm.interrupted_ = header["noise_floor"], False
-    blank = np.broadcast_to(0.0, (len(lvm.latent_mean_), lvm.n_features_in_))
+    lvm._noise, lvm._least_noise, lvm.interrupted_ = header["noise"], header["noise_floor"], False
+    blank = np.broadcast_to(0.0, (lvm._posterior.shape[1], lvm.n_features_in_))
     outline = Table(blank, lvm.center_, lvm.scale_, _under("model.latents.", arrays))
     with warnings.catch_warnings():  # What the model warns of was said when it was fitted.
         warnings.simplefilter("ignore", UserWarning)

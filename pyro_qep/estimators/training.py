@@ -2,27 +2,27 @@
 
 import hashlib
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.utils.validation import check_array
 
-from ..inference import gauge
 from ..inference.checkpoint import Checkpoint
-from ..inference.fitting import ANCHORS, Fitting, anchors_of
+from ..inference.fitting import Fitting
 from ..inference.svi import Trainer
 from ..inference.table import Table, blocks, read
 from ..inference.workers import Workers
 from ..lvm import QEPLVMGuide
-from . import advice, assembly, inputs, options
+from . import advice, assembly, inputs, options, posterior
 from .fitted import Fitted
+from .kinds import Kinds
 from .scaling import Columns
 from .side import Side
 
 KEPT_CELLS = 250_000
-_HARMLESS = "checkpoint checkpoint_every distributed verbose device init random_state scoring"
+_HARMLESS = "checkpoint checkpoint_every distributed verbose device init random_state"
 
 
 def fit(lvm: Fitted, X: Any, side: dict[str, Any]) -> None:
@@ -30,12 +30,18 @@ def fit(lvm: Fitted, X: Any, side: dict[str, Any]) -> None:
     options.check_count(lvm.checkpoint_every, "checkpoint_every")
     if len(getattr(X, "shape", ())) == 2:
         options.check_memory(lvm, *X.shape)
-    source, gaps = inputs.check_table(lvm, X, reset=True)
-    n_rows, columns = source.shape[0], Columns.of(source, lvm.standardize)
+    X = inputs.to_table(X)
+    lvm._kinds = Kinds.learn(X, lvm.likelihood, lvm.views)
+    source, gaps = inputs.check_table(lvm, X, reset=True, kinds=lvm._kinds)
+    n_rows, columns = source.shape[0], Columns.of(source, lvm.standardize, lvm._kinds)
+    lvm._side, lvm._noise = Side.learn(n_rows, lvm.n_components, **side), columns.noise(lvm.noise)
     advice.check_columns(lvm, columns)
-    lvm._side, scale = Side.learn(n_rows, lvm.n_components, **side), columns.scales()
-    train(lvm, Table(source, columns.center, scale, lvm._side.encode(n_rows, **side), gaps))
-    lvm._total_variance = float(((columns.spread / scale) ** 2).sum())
+    advice.check_kinds(lvm, source)
+    units = columns.scales()
+    center, scale = columns.center.copy(), units.copy()
+    center[lvm._kinds.discrete], scale[lvm._kinds.discrete] = 0, 1
+    train(lvm, Table(source, center, scale, lvm._side.encode(n_rows, **side), gaps))
+    lvm._units, lvm._total_variance = units, float(((columns.spread / units) ** 2).sum())
     if lvm._training is not None and isinstance(X, pd.DataFrame):
         lvm._row_names = inputs.plain_names(X.index)
     advice.review(lvm)
@@ -46,7 +52,8 @@ def _fingerprint(lvm: Fitted, table: Table) -> str:
     settings = {
         name: value
         for name, value in lvm.get_params().items()
-        if name not in _HARMLESS.split() and (name, value) not in options.AS_IN_VERSION_1.items()
+        if name not in [*_HARMLESS.split(), "scoring", "latent_prior"]
+        and (name, value) not in options.AS_IN_VERSION_1.items()
     }
     seed = lvm.random_state if isinstance(lvm.random_state, int | np.integer) else None
     digest = hashlib.sha256(repr((settings, seed, table.source.shape)).encode())
@@ -77,6 +84,11 @@ def train(
     floor = max(least_noise, lvm.noise_floor)
     fitting = Fitting(
         build=lambda part, encoder: assembly.build(lvm, part, encoder, n_inducing, floor),
+        shallow=partial(
+            assembly.build, lvm, encoder=False, n_inducing=n_inducing, floor=floor, shallow=True
+        )
+        if lvm.hidden
+        else None,
         init=init,
         encoder=lvm.encoder,
         max_iter=lvm.max_iter,
@@ -90,41 +102,15 @@ def train(
     with fitting.run(table, warm) as trainer:
         lvm.start_bounds_, lvm._least_noise = fitting.start_bounds, floor
         _read_trainer(lvm, trainer, table)
-        _read_posterior(lvm, table)
+        posterior.read(lvm, table)
 
 
 def _read_trainer(lvm: Fitted, trainer: Trainer, table: Table) -> None:
     lvm.guide_, lvm.model_, lvm._fitted_with = trainer.guide, trainer.model, lvm.get_params(False)
-    lvm.center_, lvm.scale_, lvm._total_variance = table.center, table.scale, table.n_columns
+    lvm.center_, lvm.scale_ = table.center, table.scale
+    lvm._units, lvm._total_variance = table.scale, table.n_columns
     lvm.elbo_history_, lvm.q_history_ = trainer.history.T.copy()
     lvm.interrupted_, lvm._row_names, lvm._training = trainer.interrupted, None, None
     lvm.converged_ = trainer.schedule.converged and not trainer.interrupted
     if len(table) * table.n_columns <= KEPT_CELLS:
         lvm._training = replace(table, source=np.array(read(table.source, slice(None)), float))
-
-
-@torch.no_grad()
-def _read_posterior(lvm: Fitted, table: Table) -> None:
-    guide, stored = lvm.guide_, not lvm.encoder
-    anchors = anchors_of(guide.loc) if stored else lvm.model_.origin[None]
-    lvm._anchors = anchors.double().cpu().numpy()
-    if stored and len(table) > ANCHORS:
-        mean, std = guide.loc.double().cpu().numpy(), guide.log_scale.double().exp().cpu().numpy()
-        if (empty := table.empty_rows()).any():
-            mean[empty], std[empty] = lvm._for_rows(table.subset(np.flatnonzero(empty)))
-    else:  # The last word is that of transform, so that the two agree.
-        mean, std = lvm._for_rows(table)
-    if stored:
-        guide.loc.copy_(torch.from_numpy(mean))
-        guide.log_scale.copy_(torch.from_numpy(std).log())
-    else:
-        lvm._anchors = anchors_of(torch.from_numpy(mean)).numpy()
-    relevance = np.log1p(mean.var(0) / (std**2 * float(guide.typical_share()))).mean(0) / 2
-    order = np.argsort(-relevance, kind="stable")
-    lvm.relevance_ = relevance[order]
-    if gauge.is_free(guide):
-        gauge.reorder(guide, torch.from_numpy(order))
-        mean, std, lvm._anchors = mean[:, order], std[:, order], lvm._anchors[:, order]
-        order = np.arange(len(order))
-    lvm.latent_mean_, lvm.latent_std_, lvm.axis_order_ = mean, std, order
-    lvm._derive()

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..parts import Rows
+from ..parts import Latents, Rows
 from .table import Table
 from .workers import Workers
 
@@ -22,9 +22,10 @@ class Batches:
     """
 
     def __init__(
-        self, table: Table, batch_size: int, origin: Tensor, seed: int, workers: Workers
+        self, table: Table, batch_size: int, latents: Latents, seed: int, workers: Workers
     ) -> None:
-        self.table, self.origin, self.seed, self._reduce = table, origin, seed, workers.reduce
+        self.table, self.latents, self.seed, self._reduce = table, latents, seed, workers.reduce
+        self.origin = origin = latents.origin
         self.per_pass = math.ceil(len(table) / batch_size)
         self.own = workers.shard(len(table))
         self._whole = table.rows(self.own, origin, len(table)) if self.per_pass == 1 else None
@@ -62,7 +63,7 @@ class Batches:
         if self._whole is not None:
             return self._whole, self.normal(len(self.table), key, sign)[self.own]
         if self._order[0] != pair:
-            order = np.random.default_rng([self.seed, pair]).permutation(len(self.table))
+            order = self.latents.shuffled(np.random.default_rng([self.seed, pair]))
             self._order = pair, np.array_split(order, self.per_pass)
         chosen = np.sort(self._order[1][position])
         mine = slice(*np.searchsorted(chosen, [self.own.start, self.own.stop]))

@@ -68,16 +68,24 @@ class Embedder:
             (chart(rows) for chart in self._maps), self.latents.distances(self.anchors, rows)
         )  # type: ignore[return-value]
 
-    def _linearise(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, list[Tangent]]:
-        """The Gauss-Newton matrix, and each layer's tangent."""
+    def information(
+        self, X: Tensor, variance: Tensor, rows: Rows
+    ) -> tuple[list[Tensor], list[Tangent]]:
+        """Each layer's Gauss-Newton matrix, [n, Q, Q], and its tangent."""
         tangents = [layer.tangent(X, rows, held) for layer, held in self.layers]
-        matrix = self.latents.row_precision(X, variance, rows).expand_as(X).diag_embed()
-        found = zip(
-            self.likelihoods, self._blurred(X, rows, tangents, variance), tangents, strict=True
-        )
-        for likelihood, pair, tangent in found:
-            matrix += likelihood.sites(*pair).information(tangent)
-        return matrix, tangents
+        pairs = self._blurred(X, rows, tangents, variance)
+        found = zip(self.likelihoods, pairs, tangents, strict=True)
+        return [one.sites(*pair).information(tangent) for one, pair, tangent in found], tangents
+
+    def expected(self, X: Tensor, variance: Tensor, tangents: list[Tangent], rows: Rows) -> Tensor:
+        """Each row's expected log likelihood."""
+        found = zip(self.likelihoods, self._blurred(X, rows, tangents, variance), strict=True)
+        return torch.stack([one.expected_log_density(*pair) for one, pair in found]).sum(0)
+
+    def _linearise(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, list[Tangent]]:
+        matrices, tangents = self.information(X, variance, rows)
+        prior = self.latents.row_precision(X, variance, rows).expand_as(X).diag_embed()
+        return sum(matrices, prior), tangents
 
     def _climb(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
         """One round: new means and variances, and each row's gain in nats."""
@@ -88,9 +96,7 @@ class Embedder:
             with torch.enable_grad():
                 X = X.detach().requires_grad_()
                 value = self.latents.row_bound(X, variance, rows)
-                pairs = self._blurred(X, rows, tangents, variance)
-                for likelihood, pair in zip(self.likelihoods, pairs, strict=True):
-                    value = value + likelihood.expected_log_density(*pair)
+                value = value + self.expected(X, variance, tangents, rows)
                 return value.detach(), torch.autograd.grad(value.sum(), X)[0]
 
         inverse, length = torch.linalg.inv_ex(matrix).inverse, torch.ones_like(X[:, :1])

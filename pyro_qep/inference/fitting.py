@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from ..lvm import QEPLVMGuide
 from .checkpoint import Checkpoint
+from .deepening import deepen
 from .embed import Embedder
 from .race import race
 from .svi import Trainer
@@ -24,9 +25,13 @@ _MIDDLE_ROWS = 10_000
 
 @dataclass
 class Fitting:
-    """``build(table, encoder)`` makes a fresh pair for a table."""
+    """``build(table, encoder)`` makes a fresh pair for a table.
+
+    For a deep model, ``shallow(table)`` makes the pair whose fit it starts from.
+    """
 
     build: Callable[[Table, bool], QEPLVMGuide]
+    shallow: Callable[[Table], QEPLVMGuide] | None
     init: Any
     encoder: bool
     max_iter: int
@@ -91,11 +96,15 @@ class Fitting:
             self.checkpoint.offer(trainer, start_bounds=self.start_bounds)
 
     def _begin(self, trainer: Trainer, table: Table, warm: QEPLVMGuide | None, bar: tqdm) -> None:
-        order = np.random.default_rng(self.seed).permutation(len(table))
+        order = trainer.model.latents.shuffled(np.random.default_rng(self.seed))
         if warm is None:
             small = len(table) <= ANCHORS
             given = not isinstance(self.init, str)
-            index = np.arange(len(table)) if small or given else order[:PILOT_ROWS]
+            index = (
+                np.arange(len(table))
+                if small or given
+                else order[: ANCHORS if self.shallow else PILOT_ROWS]
+            )
             whole = len(index) == len(table)
             pilot = self._race(table if whole else table.subset(index), not whole)
             trainer.interrupted = pilot.interrupted
@@ -118,8 +127,18 @@ class Fitting:
         def make() -> Trainer:
             return self._trainer(self.build(table, False), table)
 
-        winner, self.start_bounds = race(make, self.init, table, self.seed, pilot)
-        return winner
+        if (shallow := self.shallow) is None:
+            winner, self.start_bounds = race(make, self.init, table, self.seed, pilot)
+            return winner
+        init = self.init if isinstance(self.init, str) else "auto"
+        first, self.start_bounds = race(
+            lambda: self._trainer(shallow(table), table), init, table, self.seed, pilot
+        )
+        while first.schedule.climbing and not first.interrupted:
+            first.run(until=first.schedule.step + first.schedule.period)
+        deepen(first, deep := make(), table, self.init)
+        deep.interrupted = first.interrupted
+        return deep
 
 
 def anchors_of(means: torch.Tensor) -> torch.Tensor:

@@ -4,21 +4,23 @@ Every row uses the same fixed draws, so that its result does not depend on its c
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import torch
 from scipy.stats import chi2
 from torch import Tensor
-from torch.linalg import solve_triangular
+from torch.linalg import solve_triangular, vecdot
 
 from ..distributions import radial
-from ..parts import Rows
-from ..parts.draws import normal_points
+from ..parts import Latents, Rows
+from ..parts.draws import choose, normal_points
 from .embed import Embedder, RowPosterior
 
 GROUP = 4  # draws at a time
 DRAWS, MODES = 128, 3
+_PROPOSED_ROWS = 64
 _TAILS = 8  # the proposal's degrees of freedom
 _APART = 3  # squared deviations an axis, beyond which an anchor may lead to another mode
 
@@ -29,15 +31,22 @@ class Integral:
     X: Tensor  # [K, n, Q]
     weights: Tensor  # [K, n], which add up to 1
 
+    def draw(self, generator: torch.Generator) -> Tensor:
+        return self.X[choose(self.weights.T.log(), generator), torch.arange(len(self.score))]
 
-def _log_joint(embedder: Embedder, X: Tensor, rows: Rows, bound: str) -> Tensor:
-    """[K, n], with the likelihoods' method ``bound`` for the rows given X."""
+
+def log_likelihood(embedder: Embedder, X: Tensor, rows: Rows, bound: str) -> Tensor:
+    """[K, n], by the likelihoods' method ``bound``."""
     terms = []
     for some in X.contiguous().split(GROUP):
         pairs = zip(embedder.likelihoods, embedder.at(some, rows), strict=True)
-        data = (getattr(likelihood, bound)(*pair) for likelihood, pair in pairs)
-        terms.append(sum(data, embedder.latents.row_bound(some, 0, rows)))
+        terms.append(torch.stack([getattr(one, bound)(*pair) for one, pair in pairs]).sum(0))
     return torch.cat(terms)
+
+
+def _log_joint(embedder: Embedder, X: Tensor, rows: Rows, bound: str) -> Tensor:
+    prior = [embedder.latents.row_log_prior(some, rows) for some in X.split(GROUP)]
+    return log_likelihood(embedder, X, rows, bound) + torch.cat(prior)
 
 
 def _log_det(tril: Tensor) -> Tensor:
@@ -53,31 +62,45 @@ def _nodes(size: int) -> Tensor:
     return torch.cat([half, -half])
 
 
+def gaussian_nodes(posterior: RowPosterior) -> tuple[Tensor, Tensor]:
+    """Fixed draws [K, n, Q] from each row's Gaussian, and its entropy."""
+    tril, size = torch.linalg.cholesky_ex(posterior.precision).L, posterior.mean.size(-1)
+    X = solve_triangular(tril.mT, _nodes(size).T.to(tril), upper=True).permute(2, 0, 1)
+    return X + posterior.mean, size / 2 * (radial.LOG_2PI + 1) - _log_det(tril)
+
+
 @torch.no_grad()
 def elbo(embedder: Embedder, rows: Rows, posterior: RowPosterior) -> Integral:
     """The evidence lower bound of one Gaussian."""
-    tril, size = torch.linalg.cholesky_ex(posterior.precision).L, posterior.mean.size(-1)
-    X = solve_triangular(tril.mT, _nodes(size).T.to(tril), upper=True).permute(2, 0, 1)
-    X, entropy = X + posterior.mean, size / 2 * (radial.LOG_2PI + 1) - _log_det(tril)
+    X, entropy = gaussian_nodes(posterior)
     score = _log_joint(embedder, X, rows, "row_bound").mean(0) + entropy
     return Integral(score * (rows.count > 0), X, torch.full_like(X[..., 0], 1 / len(X)))
 
 
 @cache
-def _student(size: int) -> tuple[Tensor, Tensor]:
-    """Evenly spread Student-t draws, [K, size], and a uniform number for each."""
-    normal = normal_points(DRAWS, size + 2, seed=1)
+def _points(size: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Evenly spread normal draws [K, size], factors that make them Student-t, and uniform numbers."""
+    normal = normal_points(count, size + 2, seed=1)
     uniform = torch.special.ndtr(normal[:, :2])
     squares = torch.tensor(chi2.ppf(uniform[:, 1:].numpy(), _TAILS))
-    return normal[:, 2:] * (_TAILS / squares).sqrt(), uniform[:, 0]
+    return normal[:, 2:], (_TAILS / squares).sqrt(), uniform[:, 0]
+
+
+def _drawn(means: Tensor, trils: Tensor, shares: Tensor, nodes: Tensor, uniform: Tensor) -> Tensor:
+    """[K, n, Q], from each row's mixture: means [n, S, Q], precisions' factors, and shares."""
+    each = torch.arange(len(means), device=means.device)
+    chosen = each, (uniform[:, None, None] > shares.cumsum(1)[:, :-1]).sum(-1)
+    offsets = solve_triangular(trils[chosen].mT, nodes[:, None, :, None], upper=True)
+    return means[chosen] + offsets.squeeze(-1)
 
 
 def modes(embedder: Embedder, rows: Rows, first: RowPosterior) -> tuple[Tensor, Tensor, Tensor]:
-    """Means [S, n, Q], Cholesky factors of precisions, and rough log masses [S, n] of S modes.
+    """Means [n, S, Q], Cholesky factors of precisions, and rough log masses [n, S] of S modes.
 
     Each search starts at the best anchor that lies clear of the modes so far.
     """
-    cost, anchors, found = embedder.distances(rows), embedder.anchors, [first]
+    cost, anchors = embedder.distances(rows), embedder.anchors
+    found = [first if embedder.guide.store.by_row() else embedder.optimise(rows, start=first.mean)]
     pairs = (anchors[:, :, None] * anchors[:, None]).flatten(1)
     for _ in range(MODES - 1):
         mean, precision = found[-1].mean, found[-1].precision
@@ -88,28 +111,66 @@ def modes(embedder: Embedder, rows: Rows, first: RowPosterior) -> tuple[Tensor, 
     means = torch.stack([mode.mean for mode in found])
     trils = torch.linalg.cholesky_ex(torch.stack([mode.precision for mode in found])).L
     masses = _log_joint(embedder, means, rows, "log_marginal") - _log_det(trils)
-    return means, trils, masses.nan_to_num(-math.inf)
+    return means.transpose(0, 1), trils.transpose(0, 1), masses.nan_to_num(-math.inf).T
+
+
+Proposal = tuple[Tensor, Callable[[Tensor], Tensor]]  # draws [K, n, Q], and their log density
+
+
+def _at_modes(means: Tensor, trils: Tensor, masses: Tensor, count: int) -> Proposal:
+    size, shares = means.size(-1), (masses / 2).softmax(1)
+    normal, stretch, uniform = (part.to(means) for part in _points(size, count))
+    constant = math.lgamma((_TAILS + size) / 2) - math.lgamma(_TAILS / 2)
+    constant -= size / 2 * math.log(_TAILS * math.pi)
+
+    def log_density(X: Tensor) -> Tensor:
+        squares = ((X.transpose(0, 1)[:, None] - means[:, :, None]) @ trils).square().sum(-1)
+        tails = (_TAILS + size) / 2 * (squares / _TAILS).log1p()
+        return ((shares.log() + _log_det(trils))[..., None] - tails).logsumexp(1).T + constant
+
+    return _drawn(means, trils, shares, normal * stretch, uniform), log_density
+
+
+def _under_mixture(latents: Latents, mean: Tensor, tril: Tensor, rows: Rows) -> Proposal:
+    """One mode's Gaussian, with the mixture in place of the prior that it was found under."""
+    precision, mixture = tril @ tril.mT, latents.mixture
+    assert mixture is not None
+    pull = (precision @ mean[..., None]).squeeze(-1)
+    prior = latents.row_precision(mean, 1 / precision.diagonal(dim1=-2, dim2=-1), rows)
+    values, vectors = torch.linalg.eigh(precision - prior.expand_as(mean).diag_embed())
+    precision = vectors * values.clamp(min=0)[:, None] @ vectors.mT
+    means, trils, masses = mixture.times(pull, precision)
+    normal, _, uniform = (part.to(mean) for part in _points(mean.size(1), DRAWS // 2))
+
+    def log_density(X: Tensor) -> Tensor:
+        evidence = vecdot(X, pull - (X.transpose(0, 1) @ precision).transpose(0, 1) / 2)
+        return evidence + mixture.log_density(X) - masses.logsumexp(1)
+
+    return _drawn(means, trils, masses.softmax(1), -normal, uniform), log_density
+
+
+def _propose(latents: Latents, rows: Rows, *found: Tensor) -> tuple[Tensor, Tensor]:
+    means, trils, masses = found
+    proposals = [_at_modes(*found, DRAWS if latents.mixture is None else DRAWS // 2)]  # type: ignore[call-arg]
+    if latents.mixture is not None:
+        best = torch.arange(len(rows), device=means.device), masses.argmax(1)
+        proposals.append(_under_mixture(latents, means[best], trils[best], rows))
+    X = torch.cat([draws for draws, _ in proposals])
+    logs = torch.stack([log_density(X) for _, log_density in proposals])
+    return X, logs.logsumexp(0) - math.log(len(logs))
 
 
 @torch.no_grad()
 def importance(embedder: Embedder, rows: Rows, posterior: RowPosterior) -> Integral:
-    """Importance sampling from a mixture of full-covariance Student-t laws at the row's modes.
+    """Importance sampling from full-covariance Student-t laws at the row's modes.
 
-    The mean weight is unbiased, so its log is a lower bound in expectation.
+    Under a mixture prior, half of the draws follow it. The mean weight is unbiased, so its log
+    is a lower bound in expectation.
     """
-    means, trils, masses = modes(embedder, rows, posterior)
-    size, each = means.size(-1), torch.arange(len(rows), device=means.device)
-    nodes, uniform = (part.to(means) for part in _student(size))
-    shares = (masses / 2).softmax(0)
-    chosen = (uniform[:, None, None] > shares.cumsum(0)[:-1]).sum(1)
-    offsets = solve_triangular(trils.mT, nodes.T, upper=True).permute(3, 0, 1, 2)
-    X = (offsets + means)[torch.arange(DRAWS)[:, None], chosen, each]
-    squares = ((X.transpose(0, 1) - means[:, :, None]) @ trils).square().sum(-1)
-    logs = (shares.log() + _log_det(trils))[..., None] - (_TAILS + size) / 2 * (
-        squares / _TAILS
-    ).log1p()
-    constant = math.lgamma((_TAILS + size) / 2) - math.lgamma(_TAILS / 2)
-    proposal = logs.logsumexp(0).T + constant - size / 2 * math.log(_TAILS * math.pi)
+    found = modes(embedder, rows, posterior)
+    runs = torch.arange(len(rows), device=rows.values.device).split(_PROPOSED_ROWS)
+    parts = [_propose(embedder.latents, rows[run], *(part[run] for part in found)) for run in runs]
+    X, proposal = (torch.cat(part, 1) for part in zip(*parts, strict=True))
     log_weights = _log_joint(embedder, X, rows, "log_marginal") - proposal
     score = log_weights.logsumexp(0) - math.log(DRAWS)
     return Integral(score * (rows.count > 0), X, log_weights.softmax(0))

@@ -57,10 +57,15 @@ def _traced(model: QEPLVMModel, X: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
     """The log densities of the sites inside the plate of rows, and of those outside it."""
     Y = rows.values if rows.observed is None else rows.values / rows.observed
     index = torch.arange(rows.n_table, device=X.device)[rows.index]
+    widths = model.latents.widths
+    sites = dict(zip(widths, X.split(list(widths.values()), -1), strict=True))
     model.layers.eval()  # Their natural steps are taken.
     try:
-        with poutine.block(), poutine.trace() as run, poutine.condition(data={"X": X}):
-            model(Y, None if len(rows) == rows.n_table else index, rows.side.get("covariates"))
+        with poutine.block(), poutine.trace() as run, poutine.condition(data=sites):
+            side = {
+                name: rows.side[name] for name in ("covariates", "exposure") if name in rows.side
+            }
+            model(Y, None if len(rows) == rows.n_table else index, **side)
     finally:
         model.layers.train()
     run.trace.compute_log_prob()
@@ -70,7 +75,7 @@ def _traced(model: QEPLVMModel, X: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
             continue
         if not site["is_observed"]:
             raise ValueError(f"QEPLVM has no guide for the site {name!r}: train by Pyro's SVI")
-        if any(frame.name == "rows" for frame in site["cond_indep_stack"]):
+        if site["scale"] != 1 or any(frame.name == "rows" for frame in site["cond_indep_stack"]):
             own = own + site["log_prob_sum"] * (len(rows) / rows.n_table)
         else:
             shared = shared + site["log_prob_sum"]

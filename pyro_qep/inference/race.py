@@ -46,7 +46,7 @@ def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[
     automatic = starts.automatic(len(rows), n_axes, model.decoder.linear)
     clip = any(layer.likelihood.ignores_odd_cells for layer in model.layers)
     with config_context(transform_output="default"):
-        reduced = starts.prepare(rows, n_axes, clip, seed)
+        reduced = starts.prepare(rows, n_axes, clip, seed, model.decoder.interacts)
         names = automatic if init == "auto" else [init]
         found = [starts.candidates(name, reduced, n_axes, seed) for name in names]
     for named in found:
@@ -63,10 +63,12 @@ def race(
     """
     outline = make().model
     rows = table.rows(slice(None), outline.origin)
-    noise = starts.noise_between_neighbours(rows)
+    proxy = outline.proxy(rows)
+    noise = starts.noise_between_neighbours(proxy)
     runners = []
-    for name, points in _entrants(init, outline, rows, seed):
+    for name, points in _entrants(init, outline, proxy, seed):
         trainer = make()
+        trainer.model.load_state_dict(outline.state_dict())
         trainer.guide.start_at(torch.tensor(points).to(rows.values), rows, _SPREAD * noise**0.5)
         for layer in trainer.model.layers:
             layer.likelihood.start(noise, rows)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.manifold import TSNE, trustworthiness
 from sklearn.metrics.pairwise import (
@@ -30,11 +31,13 @@ def automatic(n_rows: int, n_components: int, linear: bool) -> list[str]:
     return list(STARTS) if n_components <= _FEW_AXES else ["pca", "isomap"]
 
 
-def prepare(rows: Rows, n_components: int, clip: bool, seed: int) -> np.ndarray:
+def prepare(
+    rows: Rows, n_components: int, clip: bool, seed: int, interacts: bool = False
+) -> np.ndarray:
     """The leading principal components of the rows, with gaps filled and covariates removed.
 
     With ``clip``, cells far from a low-rank fit are pulled in first, so that they do not decide
-    who a row's neighbours are.
+    who a row's neighbours are. Covariates whose effect ``interacts`` are removed within clusters too.
     """
     values = rows.values.double().cpu().numpy()
     if "covariates" in rows.side:
@@ -47,8 +50,34 @@ def prepare(rows: Rows, n_components: int, clip: bool, seed: int) -> np.ndarray:
     if clip or not seen.all():
         values = _mend(values, seen, min(n_components, min(values.shape) // 2), clip, seed)
     values = _without_strays(values)
-    size = min(max(_REDUCED_COLUMNS, n_components), *values.shape)
-    return PCA(size, random_state=seed).fit_transform(values)
+    reduced = principal(values, max(_REDUCED_COLUMNS, n_components), seed)
+    if interacts and "covariates" in rows.side and len(values) >= _FEWEST_FOR_NEIGHBOURS:
+        return principal(_within_clusters(reduced, design, seed), reduced.shape[1], seed)
+    return reduced
+
+
+def principal(values: np.ndarray, size: int, seed: int) -> np.ndarray:
+    return PCA(min(size, *values.shape), random_state=seed).fit_transform(values)
+
+
+def _within_clusters(reduced: np.ndarray, design: np.ndarray, seed: int) -> np.ndarray:
+    """Regress the covariates out of each cluster, from coarse clusters to finer ones."""
+    for size in (2, 3, 5, 8):
+        if len(reduced) < _FEWEST_FOR_NEIGHBOURS * size // 2:
+            break
+        labels = KMeans(size, n_init=3, random_state=seed).fit_predict(reduced)
+        for members in (labels == label for label in np.unique(labels)):
+            own = design[members] - design[members].mean(0)
+            gram = own.T @ own + np.eye(own.shape[1])
+            reduced[members] -= design[members] @ np.linalg.solve(gram, own.T @ reduced[members])
+    return reduced
+
+
+def neighbour_map(reduced: np.ndarray, size: int, seed: int, long: bool = False) -> np.ndarray:
+    steps, perplexity = 750 if long else 400, min(30, (len(reduced) - 1) / 3)
+    tsne = TSNE(size, perplexity=perplexity, max_iter=steps, random_state=seed)
+    tsne.set_params(init="pca" if reduced.shape[1] > 1 else "random")
+    return PCA(size).fit_transform(tsne.fit_transform(reduced))
 
 
 def _without_strays(values: np.ndarray) -> np.ndarray:
@@ -86,10 +115,7 @@ def candidates(
     if name == "pca" or n_rows < 4 or not np.ptp(reduced, axis=0).any():
         return {name: reduced[:, :size]}
     if name == "tsne":
-        size = min(size, 3)
-        tsne = TSNE(size, perplexity=min(30, (n_rows - 1) / 3), max_iter=400, random_state=seed)
-        tsne.set_params(init="pca" if reduced.shape[1] > 1 else "random")
-        return {name: PCA(size).fit_transform(tsne.fit_transform(reduced))}
+        return {name: neighbour_map(reduced, min(size, 3), seed)}
     lengths = pairwise_distances(reduced)
     along = _geodesics(reduced, lengths)
     unrolled = _scaled(along**2, size, seed)

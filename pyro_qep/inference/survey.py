@@ -23,7 +23,7 @@ class Survey:
         table, self.guide, self.reduce = batches.table, guide, workers.reduce
         size = min(_BATCH_ROWS, max(_BATCH_CELLS // table.n_columns, 1))
         if math.ceil(len(table) / size) < batches.per_pass:
-            batches = Batches(table, size, batches.origin, batches.seed, workers)
+            batches = Batches(table, size, batches.latents, batches.seed, workers)
         self.batches, self.table = batches, table
 
     def _draws(self, steps: range) -> Iterator[tuple[Tensor, Rows]]:
@@ -49,9 +49,9 @@ class Survey:
             layer.refit([layer.at(*draw) for draw in draws], seen, free, self.reduce)
 
     @torch.no_grad()
-    def average(self) -> None:
+    def average(self, most_draws: int = 16) -> None:
         """Set the inducing guides from sums averaged over draws of X, for prediction."""
-        draws = min(math.ceil(_SETTLING_ROWS / len(self.table) / 2) * 2, 16)
+        draws = min(math.ceil(_SETTLING_ROWS / len(self.table) / 2) * 2, most_draws)
         layers = self.guide.model.layers
         held = [layer.hold() for layer in layers]
         for count, draw in enumerate(self._draws(range(self.batches.per_pass * draws))):

@@ -46,7 +46,7 @@ class Trainer:
     ) -> None:
         self.guide, self.model, self.workers = guide, guide.model, workers or Workers()
         self.pair = nn.ModuleDict({"model": self.model, "guide": guide})
-        self.batches = Batches(table, batch_size, self.model.origin, seed, self.workers)
+        self.batches = Batches(table, batch_size, self.model.latents, seed, self.workers)
         per_pass = self.batches.per_pass
         period = per_pass * math.ceil(24 / per_pass)
         # The fewer the rows, the noisier a step and the more a slow cooling gains.

@@ -82,6 +82,8 @@ class Table:
     def rows(self, index: slice | np.ndarray, like: torch.Tensor, size: int = 0) -> Rows:
         """Standardise in float64, then move to the dtype and device of ``like``.
 
+        Side information with one number a row, such as time, keeps its own dtype.
+
         :param size: of the batch that these rows are one worker's share of.
         """
         values = torch.from_numpy(np.subtract(read(self.source, index), self.center, order="C"))
@@ -89,6 +91,9 @@ class Table:
         found = Rows.of(
             values.to(like), math.isnan(values.sum()) if self.gaps is None else self.gaps
         )
-        side = {name: torch.tensor(part[index]).to(like) for name, part in self.side.items()}
+        side = {
+            name: torch.tensor(part[index], device=like.device) for name, part in self.side.items()
+        }
+        side = {name: part.to(like) if part.dim() > 1 else part for name, part in side.items()}
         place = index if isinstance(index, slice) else torch.from_numpy(index).to(like.device)
         return Rows(found.values, found.observed, side, place, size, len(self))

@@ -1,8 +1,30 @@
 """From the names of options to the parts that they stand for."""
 
+import copy
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from numbers import Integral
 from typing import Any
 
-from ..parts import CellNoise, JointLatents, JointNoise, Latents, Likelihood, RowNoise
+from torch import Tensor
+
+from ..parts import (
+    Categorical,
+    CellNoise,
+    Counts,
+    CovariateMapping,
+    DeepLatents,
+    HiddenLayer,
+    JointLatents,
+    JointNoise,
+    Latents,
+    Layer,
+    Likelihood,
+    Ordinal,
+    RowNoise,
+    SparseMapping,
+    TimeLatents,
+)
 from ..parts.likelihoods.noise import Noise
 
 COUPLINGS: dict[str, tuple[type[Latents], type[Noise]]] = {
@@ -10,6 +32,10 @@ COUPLINGS: dict[str, tuple[type[Latents], type[Noise]]] = {
     "cell": (Latents, CellNoise),
     "joint": (JointLatents, JointNoise),
 }
+EFFECTS = {"linear": SparseMapping, "kernel": CovariateMapping}
+MOST_LAYERS, MOST_WIDTH = 8, 256
+FEWEST_FOR_TOTALS = 5  # columns of counts. The total of fewer is data, not depth.
+_HIDDEN_FLOOR = 1e-4
 
 
 def coupled(coupling: str) -> tuple[type[Latents], type[Noise]]:
@@ -18,13 +44,120 @@ def coupled(coupling: str) -> tuple[type[Latents], type[Noise]]:
     return COUPLINGS[coupling]
 
 
-def likelihood_of(likelihood: Any, n_columns: int, coupling: str, **noise: Any) -> Likelihood:
+def widths(hidden: Any) -> tuple[int, ...]:
+    sound = isinstance(hidden, tuple | list) and len(hidden) <= MOST_LAYERS
+    if not sound or not all(isinstance(w, Integral) and 1 <= int(w) <= MOST_WIDTH for w in hidden):
+        raise ValueError(
+            f"hidden must be a tuple of at most {MOST_LAYERS} widths from 1 to {MOST_WIDTH}, "
+            f"such as (10,), not {hidden!r:.60}"
+        )
+    return tuple(map(int, hidden))
+
+
+def latents_of(
+    n_rows: int,
+    n_axes: int,
+    coupling: str,
+    hidden: tuple[int, ...],
+    time: Tensor | None,
+    sequence: Tensor | None,
+    **options: Any,
+) -> Latents:
+    plain, noise = coupled(coupling)
+    if time is not None:
+        noise.refuse("time")
+        if hidden or options["prior_mean"] is not None or options["prior_std"] is not None:
+            raise ValueError("time and sequence cannot go with hidden, prior_mean or prior_std")
+        return TimeLatents(n_rows, n_axes, time, sequence, **options)
+    if sequence is not None:
+        raise ValueError("sequence needs time")
+    if hidden:
+        noise.refuse("hidden layers")
+        return DeepLatents(n_rows, n_axes, hidden, **options)
+    return plain(n_rows, n_axes, **options)
+
+
+def hidden_layers(sizes: Sequence[int], q: Any, kernel: Any, **mapping: Any) -> list[Layer]:
+    if len(sizes) > 1 and not isinstance(kernel, str):
+        raise ValueError(
+            "hidden cannot go with a kernel module, as each layer needs its own: name one"
+        )
+    found = enumerate(zip(pairwise(sizes), accumulate([0, *sizes]), strict=False), 1)
+    return [
+        HiddenLayer(
+            SparseMapping(n_inputs, n_outputs, kernel=kernel, **mapping),
+            RowNoise(n_outputs, q, kind="column", floor=_HIDDEN_FLOOR),
+            f"H{number}",
+            first,
+        )
+        for number, ((n_inputs, n_outputs), first) in found
+    ]
+
+
+def _likelihoods(
+    kinds: list[Any], columns: list[int], coupling: str, noise: dict[str, Any]
+) -> dict[str, tuple[list[int], Likelihood]]:
+    """A column's kind is a name or, for levels, a name and how many there are."""
+    groups: dict[str, list[int]] = {}
+    for column in columns:
+        kind = kinds[column]
+        groups.setdefault(kind if isinstance(kind, str) else kind[0], []).append(column)
+    makers: dict[str, Any] = {
+        "continuous": lambda own: coupled(coupling)[1](len(own), **noise),
+        "counts": lambda own: Counts(len(own), totals=len(own) >= FEWEST_FOR_TOTALS),
+        "ordinal": lambda own: Ordinal([kinds[column][1] for column in own]),
+        "categorical": lambda own: Categorical([kinds[column][1] for column in own]),
+    }
+    if unknown := groups.keys() - makers.keys():
+        raise ValueError(f"a column's likelihood must be one of {list(makers)}, not {unknown}")
+    if groups.keys() - {"continuous"}:
+        coupled(coupling)[1].refuse("a likelihood other than 'continuous'")
+    return {kind: (own, makers[kind](own)) for kind, own in groups.items()}
+
+
+def output_layers(
+    n_columns: int,
+    reads: slice,
+    likelihood: Any,
+    views: Sequence[list[int]] | None,
+    coupling: str,
+    covariate_effect: str,
+    noise: dict[str, Any],
+    **mapping: Any,
+) -> list[Layer]:
+    """A layer for each kind of column in each view. A view's layers share a kernel and Z."""
+    if not isinstance(covariate_effect, str) or covariate_effect not in EFFECTS:
+        raise ValueError(
+            f"covariate_effect must be one of {list(EFFECTS)}, not {covariate_effect!r}"
+        )
+    if views is not None:
+        coupled(coupling)[1].refuse("views")
     if isinstance(likelihood, Likelihood):
-        if coupling != "row" or noise["kind"] not in ("auto", "shared"):
-            raise ValueError(
-                "a likelihood of your own cannot go with the options coupling or noise"
+        if coupling != "row" or noise["kind"] not in ("auto", "shared") or views is not None:
+            raise ValueError("a likelihood of your own cannot go with coupling, noise or views")
+        groups = [{"own": (list(range(n_columns)), likelihood.double())}]
+    else:
+        kinds = [likelihood] * n_columns if isinstance(likelihood, str) else likelihood
+        groups = [
+            _likelihoods(kinds, own, coupling, noise) for own in views or [list(range(n_columns))]
+        ]
+    layers: list[Layer] = []
+    several, kernel = sum(map(len, groups)) > 1, mapping.pop("kernel")
+    for view, group in enumerate(groups):
+        first = len(layers)
+        for columns, cells in group.values():
+            part = EFFECTS[covariate_effect](
+                reads.stop - reads.start,
+                cells.n_outputs(len(columns)),
+                kernel=copy.deepcopy(kernel) if view else kernel,
+                **mapping,
             )
-        return likelihood.double()
-    if likelihood != "continuous":
-        raise ValueError(f"likelihood must be 'continuous' or a Likelihood, not {likelihood!r}")
-    return coupled(coupling)[1](n_columns, **noise)
+            if len(layers) > first:
+                part.kernel, part.inducing = (
+                    layers[first].mapping.kernel,
+                    layers[first].mapping.inducing,
+                )
+            whole = columns == list(range(n_columns))
+            name = f"Y{len(layers) + 1}" if several else "Y"
+            layers.append(Layer(part, cells, name, None if whole else columns, first=reads.start))
+    return layers

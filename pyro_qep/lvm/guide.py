@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from ..parameters import announce
 from ..parts import Rows
+from ..parts.latents import standardised
 from ..parts.stores import Encoder, Stored
 from .model import QEPLVMModel
 from .renaming import rename
@@ -16,7 +17,8 @@ _SPREAD = 0.2
 class QEPLVMGuide(nn.Module):
     """A unit-scaled q-ED on X, with a mean and a standard deviation for each row and axis.
 
-    Its q is the prior's if that is fixed, and a variational parameter if that is learned.
+    Its q is the prior's if that is fixed, and a variational parameter if that is learned. With
+    hidden layers it is Gaussian, and with time it is a Gaussian chain.
 
     :param Y: the table. An untrained pair then starts from its principal components. A trained
         model is left alone, and each row starts at the inducing input that explains it best.
@@ -30,11 +32,11 @@ class QEPLVMGuide(nn.Module):
         self, model: QEPLVMModel, Y: Tensor | None = None, *, encoder: bool = False
     ) -> None:
         super().__init__()
-        self.q, dtype = model.latents.q.fresh(), model.origin.dtype
+        self.q, dtype, width = model.latents.guide_shape(), model.origin.dtype, len(model.origin)
         if encoder:
-            self.encoder = Encoder(model.n_columns, model.n_covariates, model.n_components, dtype)
+            self.encoder = Encoder(model.n_columns, model.n_covariates, width, dtype)
         else:
-            self.stored = Stored(model.n_rows if Y is None else len(Y), model.n_components, dtype)
+            self.stored = Stored(model.n_rows if Y is None else len(Y), width, dtype)
             self.encoder = None  # type: ignore[assignment]
         # Not submodules: the model announces its own parameters, and the store has its name.
         vars(self).update(model=model, store=self.encoder if encoder else self.stored)
@@ -57,14 +59,21 @@ class QEPLVMGuide(nn.Module):
         return self.store(rows)
 
     def forward(
-        self, Y: Tensor | None = None, index: Tensor | None = None, covariates: Tensor | None = None
+        self,
+        Y: Tensor | None = None,
+        index: Tensor | None = None,
+        covariates: Tensor | None = None,
+        exposure: Tensor | None = None,
     ) -> Tensor:
         announce("guide", self)
         if Y is None and not self.store.by_row():
             raise ValueError("an encoder guide needs the table Y")
         latents, rows = self.model.latents, self.model.rows(Y, index, covariates)
+        sites = self.locals(rows).unflatten(-1, (2, -1)).split(list(latents.widths.values()), -1)
         with latents.plate(rows):
-            return pyro.sample("X", latents.guide(self.locals(rows), self.q, rows))
+            laws = (latents.guide(local.flatten(-2), self.q, rows) for local in sites)
+            draws = list(map(pyro.sample, latents.widths, laws))
+        return draws[0]
 
     def draw(self, local: Tensor, normal: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         """X from standard normal draws [n, Q], and the guide's total log density there."""
@@ -72,10 +81,14 @@ class QEPLVMGuide(nn.Module):
 
     @torch.no_grad()
     def natural_step(
-        self, Y: Tensor, index: Tensor | None = None, covariates: Tensor | None = None
+        self,
+        Y: Tensor,
+        index: Tensor | None = None,
+        covariates: Tensor | None = None,
+        exposure: Tensor | None = None,
     ) -> None:
         """Improve the guide of the inducing values at one draw of X, and keep the result."""
-        rows = self.model.rows(Y, index, covariates)
+        rows = self.model.rows(Y, index, covariates, exposure)
         local = self.locals(rows)
         X = self.draw(local, torch.randn_like(local.chunk(2, -1)[0]), rows)[0]
         for layer in self.model.layers:
@@ -88,22 +101,32 @@ class QEPLVMGuide(nn.Module):
     @torch.no_grad()
     def _start(self, rows: Rows) -> None:
         model = self.model
-        model.state_dict()  # Layers catch up with the last optimiser step.
-        if model.decoder.trained:
-            anchors = model.decoder.inducing.to(model.origin)
-            best = anchors[sum(layer.chart(anchors)(rows) for layer in model.layers).argmin(-1)]  # type: ignore[attr-defined]
-            self.store.assign(rows, torch.cat([best, torch.full_like(best, _SPREAD).log()], -1))
-        else:
-            left, sizes, _ = torch.linalg.svd(rows.values - rows.values.mean(0), False)
-            self.start_at((left * sizes)[:, : model.n_components], rows)
+        for layer in model.layers:
+            layer.catch_up()
+        if not model.decoder.trained:
+            values = model.proxy(rows).values
+            left, sizes, _ = torch.linalg.svd(values - values.mean(0), False)
+            self.start_at(left * sizes, rows)
+            return
+        X = model.layers[0].mapping.inducing[:, : model.n_components].to(model.origin)
+        for layer in model.hidden:
+            X = torch.cat(
+                [X, layer.likelihood.decode(layer.mapping(X[:, layer.reads]), rows)[0]], -1
+            )
+        best = X[torch.stack([layer.chart(X)(rows) for layer in model.outputs]).sum(0).argmin(-1)]
+        self.store.assign(rows, torch.cat([best, torch.full_like(best, _SPREAD).log()], -1))
 
     @torch.no_grad()
     def start_at(self, coordinates: Tensor, rows: Rows, spread: float = _SPREAD) -> None:
-        """Start the pair from coordinates [n, up to Q] in any units, widest axis first.
+        """Start the pair from coordinates [n, any number] in any units, widest axis first.
 
         This sets the guide, and the inducing inputs and lengthscales that are not frozen.
         """
-        local, lengthscale = self.model.latents.start(coordinates, spread, rows)
-        for layer in self.model.layers:
-            layer.mapping.start_at(local.chunk(2, -1)[0], lengthscale, rows)
-        self.store.assign(rows, local)
+        model, (top, *hidden) = self.model, self.model.latents.widths.values()
+        local, lengthscale = model.latents.start(coordinates[:, :top], spread, rows)
+        parts = [(*local.chunk(2, -1), lengthscale)]
+        parts += [standardised(coordinates[:, :size].to(local), size, spread) for size in hidden]
+        loc, log_scale, lengthscale = (torch.cat(part, -1) for part in zip(*parts, strict=True))
+        for layer in model.layers:
+            layer.mapping.start_at(loc[:, layer.reads], lengthscale[layer.reads], rows)
+        self.store.assign(rows, torch.cat([loc, log_scale], -1))

@@ -25,7 +25,11 @@ class QEPLVMModel(nn.Module):
     :param latent_q: the shape of the prior on X; by default the same as ``q``.
     :param coupling: which cells share one radius: ``"row"``, ``"cell"`` or ``"joint"``.
     :param noise: ``"shared"``, ``"column"``, ``"full"`` or ``"auto"``.
-    :param likelihood: ``"continuous"``, or a ``Likelihood`` in place of the q-exponential noise.
+    :param likelihood: ``"continuous"``, ``"counts"``, a ``Likelihood``, or a list by column of those
+        names, ``("ordinal", n_levels)`` and ``("categorical", n_levels)``.
+    :param views: lists of columns. With several layers, their sites are ``"Y1"``, ``"Y2"``, ...
+    :param hidden: widths of the hidden layers, whose sites are ``"H1"``, ``"H2"``, ...
+    :param time, sequence: [N] each, for a Markov prior on X.
     :param kernel: a name, or a torch module.
     :param prior_mean: [N, Q], the mean of each row's prior.
     :param prior_std: [N, Q], its standard deviations.
@@ -35,7 +39,8 @@ class QEPLVMModel(nn.Module):
     """
 
     latents: Latents
-    layers: Any  # a ModuleList of Layer
+    layers: Any  # a ModuleList of Layer: the hidden ones from the top down, then the outputs
+    coupling = "row"
 
     def __init__(
         self,
@@ -48,6 +53,11 @@ class QEPLVMModel(nn.Module):
         coupling: str = "row",
         noise: str = "shared",
         likelihood: Any = "continuous",
+        views: list[list[int]] | None = None,
+        hidden: tuple[int, ...] = (),
+        time: Tensor | None = None,
+        sequence: Tensor | None = None,
+        covariate_effect: str = "linear",
         kernel: str | nn.Module = "rbf",
         n_inducing: int = 50,
         n_covariates: int = 0,
@@ -59,31 +69,30 @@ class QEPLVMModel(nn.Module):
     ) -> None:
         if min(n_rows, n_columns, n_components, n_inducing) < 1:
             raise ValueError("n_rows, n_columns, n_components and n_inducing must be at least 1")
-        cells = assembly.likelihood_of(
-            likelihood, n_columns, coupling, q=q, kind=noise, floor=noise_floor
+        sizes = n_components, *assembly.widths(hidden)
+        prior: dict[str, Any] = {"prior_mean": prior_mean, "prior_std": prior_std, "dtype": dtype}
+        prior["q"] = q if latent_q is None else latent_q
+        latents = assembly.latents_of(
+            n_rows, sizes[0], coupling, sizes[1:], time, sequence, **prior
         )
-        latents = assembly.coupled(coupling)[0](
-            n_rows,
-            n_components,
-            q if latent_q is None else latent_q,
-            prior_mean=prior_mean,
-            prior_std=prior_std,
-            dtype=dtype,
-        )
-        mapping = SparseMapping(
-            n_components,
-            cells.n_outputs(n_columns),
-            kernel=kernel,
-            n_inducing=n_inducing,
+        mapping: dict[str, Any] = {"kernel": kernel, "n_inducing": n_inducing, "jitter": jitter}
+        outputs = assembly.output_layers(
+            n_columns,
+            slice(sum(sizes[:-1]), sum(sizes)),
+            likelihood,
+            views,
+            coupling,
+            covariate_effect,
+            {"q": q, "kind": noise, "floor": noise_floor},
             n_covariates=n_covariates,
-            jitter=jitter,
+            **mapping,
         )
-        self._join(latents, [Layer(mapping, cells)], n_columns)
+        self._join(latents, [*assembly.hidden_layers(sizes, q, **mapping), *outputs], n_columns)
         self.coupling = coupling
 
     @classmethod
     def from_parts(cls, latents: Latents, layers: list[Layer], n_columns: int) -> Self:
-        """A model of your own parts. Several layers must share out the columns among them."""
+        """A model of your own parts. Several outputs must share out the columns among them."""
         model = cls.__new__(cls)
         model._join(latents, layers, n_columns)
         return model
@@ -95,19 +104,33 @@ class QEPLVMModel(nn.Module):
         self.n_covariates = max(layer.mapping.n_covariates for layer in layers)
         if self.n_covariates or not latents.exchangeable:
             self.refuse("covariates or a prior for each row")
+        depth = len(latents.widths) - 1
+        self.hidden, self.outputs = layers[:depth], layers[depth:]
         self.register_load_state_dict_pre_hook(rename)
 
     def forward(
-        self, Y: Tensor | None = None, index: Tensor | None = None, covariates: Tensor | None = None
+        self,
+        Y: Tensor | None = None,
+        index: Tensor | None = None,
+        covariates: Tensor | None = None,
+        exposure: Tensor | None = None,
     ) -> Tensor:
         """Score Y, or generate a table. For a minibatch, ``index`` says which rows Y holds."""
         announce("model", self)
-        rows = self.rows(Y, index, covariates)
+        rows = self.rows(Y, index, covariates, exposure)
         with (plate := self.latents.plate(rows)):
             X = pyro.sample("X", self.latents.prior(rows)).to(self.origin)
-        return self.join([layer(X, rows, Y, plate) for layer in self.layers])
+        for layer in self.hidden:
+            X = layer(X, rows, Y, plate)
+        return self.join([layer(X, rows, Y, plate) for layer in self.outputs])
 
-    def rows(self, Y: Tensor | None, index: Tensor | None, covariates: Tensor | None) -> Rows:
+    def rows(
+        self,
+        Y: Tensor | None,
+        index: Tensor | None,
+        covariates: Tensor | None,
+        exposure: Tensor | None = None,
+    ) -> Rows:
         """Check the arguments of one call, and gather what belongs to its rows.
 
         A model that has stopped learning takes a table of any length, as new rows.
@@ -123,6 +146,7 @@ class QEPLVMModel(nn.Module):
             raise ValueError(f"the model was made with n_covariates={self.n_covariates}")
         side = {} if new else self.latents.side(slice(None) if index is None else index)
         side |= {} if covariates is None else {"covariates": covariates.to(self.origin)}
+        side |= {} if exposure is None else {"exposure": exposure.double()}
         table = Rows.of(self.origin.new_zeros(()).expand(shape) if Y is None else Y.to(self.origin))
         if table.observed is not None:
             self.refuse("missing values")
@@ -134,7 +158,7 @@ class QEPLVMModel(nn.Module):
         """The layers' columns, side by side in the table's order."""
         if self.layers[-1].columns is None:
             return parts[-1]
-        order = torch.cat([layer.columns for layer in self.layers]).argsort()
+        order = torch.cat([layer.columns for layer in self.outputs]).argsort()
         return torch.cat([part.to(parts[0]) for part in parts], -1)[..., order]
 
     def refuse(self, feature: str) -> None:
@@ -143,24 +167,44 @@ class QEPLVMModel(nn.Module):
 
     def shape(self) -> Tensor:
         """The noise's q or, if it has none, the latent prior's."""
-        found = [q for layer in self.layers if (q := layer.likelihood.shape()) is not None]
+        found = [q for layer in self.outputs if (q := layer.likelihood.shape()) is not None]
         return found[-1] if found else self.latents.q()
 
     def noise_kind(self) -> str | None:
         """The richest kind of noise among the columns."""
-        kinds = {layer.likelihood.kind for layer in self.layers}
+        kinds = {layer.likelihood.kind for layer in self.outputs}
         return next((kind for kind in reversed(KINDS) if kind in kinds), None)
 
     @torch.no_grad()
     def noise_variances(self) -> Tensor:
         ones = self.origin.double().new_ones(self.n_columns)
-        parts = [(ones if x.columns is None else ones[x.columns], x) for x in self.layers]
+        parts = [(ones if x.columns is None else ones[x.columns], x) for x in self.outputs]
         return self.join([own * layer.likelihood.variances() for own, layer in parts])
 
     @property
     def lengthscale(self) -> Tensor:
-        """The latent space's metric, [Q]: that of the mapping, or the mean of several."""
-        return torch.stack([x.mapping.lengthscale for x in self.layers]).pow(-2).mean(0).rsqrt()
+        """The metric of X, [Q]."""
+        return self.lengthscales()[: self.n_components]
+
+    def lengthscales(self) -> Tensor:
+        """The metric of all of a row's latents. Outputs count by the root of their widths."""
+        sizes = [
+            float(self.n_columns if x.columns is None else len(x.columns)) for x in self.outputs
+        ]
+        last = torch.stack([x.mapping.lengthscale for x in self.outputs]).pow(-2)
+        last = (last.new_tensor(sizes).sqrt() @ last / last.new_tensor(sizes).sqrt().sum()).rsqrt()
+        return torch.cat([*(layer.mapping.lengthscale for layer in self.hidden), last])
+
+    def proxy(self, rows: Rows) -> Rows:
+        """The rows as roughly standardised numbers. This sets the likelihoods' first values."""
+        parts = []
+        for layer in self.outputs:
+            layer.likelihood.prepare(targets := layer.targets(self.origin, rows))
+            parts.append(layer.likelihood.proxy(targets))
+        if len(parts) == 1:
+            return parts[0]
+        seen = torch.cat([part.masked(torch.ones_like(part.values)) for part in parts], -1)
+        return rows.holding(torch.cat([p.values for p in parts], -1), None if seen.all() else seen)
 
     @property
     def learning(self) -> bool:
@@ -168,7 +212,7 @@ class QEPLVMModel(nn.Module):
 
     @property
     def origin(self) -> Tensor:
-        """Zeros [Q], with the dtype and device of X."""
+        """Zeros, one for each of a row's latents, with the dtype and device of X."""
         return self.latents.origin
 
     @property

@@ -5,25 +5,37 @@ inducing inputs Z; ``a`` holds a row's F features (M from the kernel, then its c
 whitened inducing values have the guide N(W, S).
 """
 
+from .covariates import CovariateMapping
+from .deep import DeepLatents, HiddenLayer
 from .latents import JointLatents, Latents
 from .layer import Layer
 from .likelihoods.base import Likelihood
 from .likelihoods.cell import CellNoise
+from .likelihoods.counts import Counts
 from .likelihoods.joint import JointNoise
+from .likelihoods.levels import Categorical, Ordinal
 from .likelihoods.row import RowNoise
 from .mapping import SparseMapping
 from .marginal import Marginal
 from .rows import Rows
+from .time import TimeLatents
 
 __all__ = [
+    "Categorical",
     "CellNoise",
+    "Counts",
+    "CovariateMapping",
+    "DeepLatents",
+    "HiddenLayer",
     "JointLatents",
     "JointNoise",
     "Latents",
     "Layer",
     "Likelihood",
     "Marginal",
+    "Ordinal",
     "RowNoise",
     "Rows",
     "SparseMapping",
+    "TimeLatents",
 ]

@@ -88,7 +88,7 @@ class Inducing:
         return (torch.linalg.vector_norm(self.mean).square() + self._spread_divergence()) / 2
 
     def expanded(self, gain: Tensor | None) -> tuple[Tensor, Tensor]:
-        """V and B, with E sum_j gain_j (y_j - f_j)^2 = sum_j gain_j (y_j^2 + k) - 2 a^T V y + a^T B a."""
+        """V and B in E sum_j gain_j (y_j - f_j)^2 = sum_j gain_j (y_j^2 + k) - 2 a V y + a B a."""
         kept = vars(self).get("_expanded")
         if kept is None or kept[0] is not gain:
             weighted = self.mean if gain is None else self.mean * gain

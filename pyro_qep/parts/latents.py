@@ -4,16 +4,20 @@ import math
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
+import numpy as np
 import pyro
 import torch
 from torch import Tensor, nn
 
 from ..distributions import MatrixQExponential, MultivariateQExponential, radial
 from .draws import Generator, normal_like
+from .mixture import Mixture, Standard
 from .rows import Rows
 from .shape import LEARN, Shape, check_q
+from .slot import Slot
 
 LOWEST_Q = 0.5
+_TAIL_SHARE = 0.002
 Plate = AbstractContextManager[Any]
 
 
@@ -27,6 +31,7 @@ class Latents(nn.Module):
     :param dtype: of X, and so of the products over rows.
     """
 
+    independent = True  #: whether the rows are
     origin: Tensor
     prior_mean: Tensor | None
     prior_std: Tensor | None
@@ -44,15 +49,27 @@ class Latents(nn.Module):
         super().__init__()
         check_q(q, "latent_q")
         self.n_rows, self.n_axes, self.q = n_rows, n_axes, Shape(q, LOWEST_Q)
+        self.widths = {"X": n_axes}  # of the sites that make up a row's latents
         self.register_buffer("origin", torch.zeros(n_axes, dtype=dtype), persistent=False)
         for name, given in (("prior_mean", prior_mean), ("prior_std", prior_std)):
             full = None if given is None else given.to(dtype).expand(n_rows, n_axes).clone()
             self.register_buffer(name, full)
+        self.learned: Slot[Any] = Slot(Standard(), Mixture)
 
     @property
     def exchangeable(self) -> bool:
         """Whether the prior is the same for all axes."""
         return self.prior_mean is None and self.prior_std is None
+
+    @property
+    def alike(self) -> bool:
+        """Whether the rows are independent draws from one prior, which a mixture can then refine."""
+        return self.prior_mean is None and self.prior_std is None
+
+    @property
+    def mixture(self) -> Mixture | None:
+        """The prior that new rows are scored under, if one was learned after the fit."""
+        return self.learned.value if isinstance(self.learned.value, Mixture) else None
 
     def side(self, index: Tensor | slice) -> dict[str, Tensor]:
         """The side information that this part keeps of the training rows."""
@@ -62,7 +79,18 @@ class Latents(nn.Module):
     def moments(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """The prior mean and standard deviation of each row, [n, Q]."""
         zeros = self.origin.to(rows.values).expand(len(rows), -1)
-        return rows.side.get("prior_mean", zeros), rows.side.get("prior_std", zeros + 1)
+        mean, std = zeros.clone(), zeros + 1
+        mean[:, : self.n_axes] = rows.side.get("prior_mean", 0)
+        std[:, : self.n_axes] = rows.side.get("prior_std", 1)
+        return mean, std
+
+    def shuffled(self, generator: np.random.Generator) -> np.ndarray:
+        """An order of the training rows, any run of which can be a minibatch."""
+        return generator.permutation(self.n_rows)
+
+    def guide_shape(self) -> Shape:
+        """The guide's q: the prior's if that is fixed, and a parameter if that is learned."""
+        return self.q.fresh()
 
     # As Pyro sites.
 
@@ -76,7 +104,7 @@ class Latents(nn.Module):
         return MultivariateQExponential(loc, q=q, scaling="unit", scale_diag=scale)
 
     def prior(self, rows: Rows) -> Any:
-        return self.law(*self.moments(rows), self.q())
+        return self.law(*(part[:, : self.n_axes] for part in self.moments(rows)), self.q())
 
     def guide(self, local: Tensor, q: Shape, rows: Rows) -> Any:
         loc, log_scale = local.chunk(2, -1)
@@ -110,9 +138,9 @@ class Latents(nn.Module):
 
     def log_prior(self, X: Tensor, rows: Rows) -> Tensor:
         """The total over the rows."""
-        r, size = self._radii(self._whiten(X, rows))
+        r, size = self._radii(white := self._whiten(X, rows))
         if self.q.gaussian:
-            total = -(r.sum() + X.numel() * radial.LOG_2PI) / 2
+            total = -(r.sum() + white.numel() * radial.LOG_2PI) / 2
         else:
             q = self.q()
             total = radial.log_density(r.log(), size, q, radial.log_variance(size, q)).sum()
@@ -137,6 +165,14 @@ class Latents(nn.Module):
         """Jensen's bound on each row's expected log prior, [..., n]; exact at a variance of 0."""
         return radial.log_density(*self._arguments(X, variance, rows)) - self._log_std(rows)
 
+    def row_log_prior(self, X: Tensor, rows: Rows) -> Tensor:
+        """[..., n], under the mixture if there is one. The fitted prior keeps the far tails."""
+        plain = self.row_bound(X, 0, rows)
+        if self.mixture is None:
+            return plain
+        mixed = self.mixture.log_density(X) + math.log1p(-_TAIL_SHARE)
+        return mixed.logaddexp(plain + math.log(_TAIL_SHARE))
+
     def row_precision(self, X: Tensor, variance: Tensor, rows: Rows) -> Tensor:
         """That of the Gaussian which touches the bound, [n, 1 or Q]."""
         weight = radial.weight(*self._arguments(X, variance, rows))[:, None]
@@ -150,6 +186,8 @@ class Latents(nn.Module):
 
     def sample(self, count: int, generator: Generator) -> Tensor:
         """New rows. With priors by row, each takes that of a random training row."""
+        if self.mixture is not None:
+            return self.mixture.sample(count, generator)
         X, q = normal_like(self.origin.double(), (count, self.n_axes), generator), self.row_q()
         log_t = X.square().sum(-1, keepdim=True).log()
         X = X * radial.push_factor(log_t, q, radial.log_variance(self.n_axes, q))
@@ -161,20 +199,24 @@ class Latents(nn.Module):
 
         Axes that the coordinates lack start switched off; the others have the deviation ``spread``.
         """
-        loc = self.origin.new_zeros(len(coordinates), self.n_axes)
-        loc[:, : coordinates.size(1)] = coordinates - coordinates.mean(0)
-        width = loc.square().mean(0).sqrt()
-        share = width / width.max().clamp(min=1e-30)
-        live = share > 1e-5
-        loc = torch.where(live, loc / width, 0)
-        log_scale = torch.where(live, math.log(spread), 0).to(loc).expand_as(loc)
-        if self.exchangeable or not rows.side.keys() & {"prior_mean", "prior_std"}:
-            return torch.cat([loc, log_scale], -1), 1 / share.clamp(min=1e-3)
-        mean, std = self.moments(rows)
-        offset, share = _beside_the_prior(loc * share, mean)
+        loc, log_scale, lengthscale = standardised(coordinates.to(self.origin), self.n_axes, spread)
+        if not rows.side.keys() & {"prior_mean", "prior_std"}:
+            return torch.cat([loc, log_scale], -1), lengthscale
+        mean, std = (part[:, : self.n_axes] for part in self.moments(rows))
+        offset, share = _beside_the_prior(loc / lengthscale, mean)
         loc, log_scale = mean + std * offset, log_scale + std.log()
         width = (loc.var(0, correction=0) + log_scale.exp().mean(0) ** 2).sqrt()
         return torch.cat([loc, log_scale], -1), width / share.clamp(min=1e-3)
+
+
+def standardised(points: Tensor, n_axes: int, spread: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Means of unit variance, log deviations, and the lengthscales that keep the points' shape."""
+    loc = nn.functional.pad(points - points.mean(0), (0, n_axes - points.size(1)))
+    width = loc.square().mean(0).sqrt()
+    share = width / width.max().clamp(min=1e-30)
+    live = share > 1e-5
+    log_scale = torch.where(live, math.log(spread), 0).to(loc).expand_as(loc)
+    return torch.where(live, loc / width, 0), log_scale, 1 / share.clamp(min=1e-3)
 
 
 def _beside_the_prior(points: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
@@ -191,6 +233,8 @@ def _beside_the_prior(points: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
 
 class JointLatents(Latents):
     """vec(X) ~ q-ED(0, I), with one radius for all rows. One row among many is nearly Gaussian."""
+
+    alike = False
 
     def plate(self, rows: Rows) -> Plate:
         return nullcontext()

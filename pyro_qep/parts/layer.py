@@ -37,6 +37,7 @@ class Layer(nn.Module):
 
     :param name: of the Pyro site.
     :param columns: those of the table that this layer explains; by default all.
+    :param first: of a row's latents, the first that it reads.
     """
 
     columns: Tensor | None
@@ -47,15 +48,16 @@ class Layer(nn.Module):
         likelihood: Likelihood,
         name: str = "Y",
         columns: list[int] | None = None,
+        first: int = 0,
     ) -> None:
         super().__init__()
         self.mapping, self.likelihood, self.name = mapping, likelihood, name
         self.register_buffer("columns", None if columns is None else torch.tensor(columns), False)
-        self.reads = slice(0, mapping.n_inputs)  # of a row's latents
+        self.reads = slice(first, first + mapping.n_inputs)
         self.wide_sums = False  # Sum over rows in float64, where float32 loses definiteness.
         self._offer: tuple[Tensor, Marginal, Rows] | None = None
         self._steps = 0
-        self.register_state_dict_pre_hook(_catch_up)
+        self.register_state_dict_pre_hook(Layer.catch_up)
 
     def targets(self, X: Tensor, rows: Rows) -> Rows:
         """What this layer explains of the rows."""
@@ -64,7 +66,9 @@ class Layer(nn.Module):
 
         def select() -> Rows:
             observed = None if rows.observed is None else rows.observed[:, columns]
-            return rows.holding(rows.values[:, columns], observed)
+            observed = None if observed is None or observed.all() else observed
+            values = rows.values[:, : len(columns)] if rows.blank else rows.values[:, columns]
+            return rows.holding(values, observed)
 
         return rows.keep(id(self), columns, select)
 
@@ -111,16 +115,32 @@ class Layer(nn.Module):
         only on offer: it is adopted if an optimiser moves this layer's parameters before its next
         use. That lets stock ``SVI`` train the layer, while a mere evaluation changes nothing.
         """
-        _catch_up(self)
+        self.catch_up()
         with kernels.sampled(
             self.mapping.kernel, "kernel" if self.name == "Y" else f"{self.name}.kernel"
         ):
             f, targets = self.at(X, rows)
-            if Y is not None and self.training and (mark := self._mark()) is not None:
-                f = self.natural_step(f, targets)
-                self._offer = (mark, f.detach(), targets) if torch.is_grad_enabled() else None
+            f = f if Y is None else self._step_on_offer(f, targets)
             Y = Y if Y is None or self.columns is None else Y[..., self.columns]
             return self.likelihood.observe(self.name, f, targets, Y, plate)
+
+    def _step_on_offer(self, f: Marginal, targets: Rows) -> Marginal:
+        if self.training and (mark := self._mark()) is not None:
+            f = self.natural_step(f, targets)
+            self._offer = (mark, f.detach(), targets) if torch.is_grad_enabled() else None
+        return f
+
+    def catch_up(self, *_: object) -> None:
+        """Adopt the step on offer if an optimiser has taken its own."""
+        if self._offer is None:
+            return
+        (before, f, targets), now = self._offer, self._mark()
+        if now is not None and now.shape == before.shape and not torch.equal(now, before.to(now)):
+            self.adopt(f.inducing)
+            self._steps += 1
+            due = self._steps >= 2 * REFIT_FROM and self._steps % REFIT_EVERY == 0
+            if due and f.a.dim() == 2:
+                self.refit([(f, targets)], len(targets), True)
 
     def _mark(self) -> Tensor | None:
         """The values that an optimiser can move; None if the layer is frozen."""
@@ -148,20 +168,6 @@ class Layer(nn.Module):
         """Gives, roughly, minus twice the log likelihood of rows at anchors: [n, anchors]."""
         f = self.mapping(anchors[..., self.reads], None, None if held is None else held.whitener)
 
-        def distances(rows: Rows) -> Tensor:
-            targets, gain, noise = self.likelihood.proxy(self.targets(anchors, rows))
-            return self.mapping.distances(f, targets, gain) / noise
-
-        return distances
-
-
-def _catch_up(layer: Layer, *_: object) -> None:
-    """Adopt the step on offer if an optimiser has taken its own."""
-    if layer._offer is None:
-        return
-    (before, f, targets), now = layer._offer, layer._mark()
-    if now is not None and now.shape == before.shape and not torch.equal(now, before.to(now)):
-        layer.adopt(f.inducing)
-        layer._steps += 1
-        if layer._steps >= 2 * REFIT_FROM and layer._steps % REFIT_EVERY == 0 and f.a.dim() == 2:
-            layer.refit([(f, targets)], len(targets), True)
+        return lambda rows: self.likelihood.distances(
+            f, self.targets(anchors, rows), self.mapping.offset(rows)
+        )

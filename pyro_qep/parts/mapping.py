@@ -20,12 +20,14 @@ MOST_VARIANCE = 1000
 class SparseMapping(nn.Module):
     """f_j ~ GP(0, k) for each of ``n_outputs`` columns, through ``n_inducing`` inducing inputs Z.
 
-    f(x) = W^T a + a residual, with the features a = chol(K_mm)^-1 k(Z, x), followed by the side
-    information ``covariates``. Products over rows use the dtype of X; the M by M algebra is float64.
+    f(x) = W^T a + a residual, with the features a = chol(K_mm)^-1 k(Z, x), followed by the rows'
+    ``covariates``. Products over rows use the dtype of X; the M by M algebra is float64.
 
     :param kernel: a name, or a torch module.
     :param jitter: added to K_mm's diagonal, as a share of its mean.
     """
+
+    interacts = False  #: whether the covariates' effect depends on the latents
 
     def __init__(
         self,
@@ -50,21 +52,31 @@ class SparseMapping(nn.Module):
         eye = torch.eye(len(tril), dtype=tril.dtype, device=tril.device)
         return torch.linalg.solve_triangular(tril, eye, upper=False).T
 
+    def inputs(self, X: Tensor, rows: Rows | None) -> Tensor:
+        """What the kernel sees of the rows."""
+        return X
+
     def cross(self, X: Tensor, rows: Rows | None = None) -> Tensor:
         """k(X, Z), [..., n, M]."""
-        return evaluate(self.kernel, X, self.inducing.to(X.dtype))
+        return evaluate(self.kernel, self.inputs(X, rows), self.inducing.to(X.dtype))
 
     def forward(
         self, X: Tensor, rows: Rows | None = None, whitener: Tensor | None = None
     ) -> Marginal:
         """f at X, [..., n, Q]. Covariates that ``rows`` lack are 0, the average row's."""
         whitener = self.whitener() if whitener is None else whitener
-        a, prior = self.cross(X, rows) @ whitener.to(X.dtype), evaluate(self.kernel, X)
+        a = self.cross(X, rows) @ whitener.to(X.dtype)
+        prior = evaluate(self.kernel, self.inputs(X, rows))
         if self.n_covariates:
             covariates = self.covariates(rows, X)
             a = torch.cat([a, covariates.expand(*a.shape[:-1], -1)], -1)
             prior = prior + covariates.square().sum(-1)
-        return Marginal(a, prior, self.guide.value, gram=lambda: gram(self.kernel, X.double()))
+        return Marginal(
+            a,
+            prior,
+            self.guide.value,
+            gram=lambda: gram(self.kernel, self.inputs(X, rows).double()),
+        )
 
     def covariates(self, rows: Rows | None, like: Tensor) -> Tensor:
         given = None if rows is None else rows.side.get("covariates")
@@ -76,15 +88,13 @@ class SparseMapping(nn.Module):
         moved = self.cross(X + step.diag()[:, None], rows).sub_(self.cross(X, rows))
         return moved.div_(step[:, None, None]).transpose(0, 1)
 
-    def distances(self, f: Marginal, targets: Rows, gain: Tensor | None) -> Tensor:
-        """E sum_j gain_j (y_j - f_j)^2 of each row, at each of f's inputs, up to a row's constant."""
-        values, mean, squares = targets.values, f.inducing.mean, f.mean.square() + f.variance
-        if self.n_covariates:
-            values = values - self.covariates(targets, values) @ mean[len(self.inducing) :]
-        if gain is not None:
-            values, squares = values * gain, squares * gain
-        own = squares.sum(-1) if targets.observed is None else targets.observed @ squares.T
-        return torch.addmm(own, targets.masked(values) @ mean.T, f.a.T, alpha=-2)
+    def offset(self, rows: Rows) -> Tensor | float:
+        """What each row's covariates add to f, [n, D], on average over some inducing inputs."""
+        if "covariates" not in rows.side or not self.n_covariates:
+            return 0.0
+        X, whitener = self.inducing[:8, None, : self.n_inputs].to(rows.values), self.whitener()
+        given, plain = self(X.expand(-1, len(rows), -1), rows, whitener), self(X, None, whitener)
+        return (given.a - plain.a).mean(0) @ given.inducing.mean.to(X)
 
     @property
     def lengthscale(self) -> Tensor:

@@ -41,13 +41,18 @@ class Rows:
     def __len__(self) -> int:
         return self.values.size(-2)
 
-    def __getitem__(self, index: Tensor) -> "Rows":
+    def __getitem__(self, index: Tensor | slice) -> "Rows":
         observed = None if self.observed is None else self.observed[index]
         return Rows(self.values[index], observed, {n: p[index] for n, p in self.side.items()})
 
     def holding(self, values: Tensor, observed: Tensor | None = None) -> "Rows":
         """The same rows, with other columns."""
         return replace(self, values=values, observed=observed, basis=None)
+
+    @property
+    def blank(self) -> bool:
+        """Whether the values only hold the place of rows that are yet to be drawn."""
+        return self.values.stride(-1) == 0
 
     def masked(self, cells: Tensor) -> Tensor:
         return cells if self.observed is None else cells * self.observed

@@ -59,8 +59,15 @@ class Likelihood(nn.Module):
         """Each column's noise variance, [D]; NaN if it has none apart from its mean."""
         return math.nan
 
+    def prepare(self, rows: Rows) -> None:
+        """Called before training, to set first values from some rows."""
+
     def start(self, noise: float, rows: Rows) -> None:
-        """Called before training, with a guess at the noise variance of the proxy."""
+        """Called after that, with a guess at the noise variance of the proxy."""
+
+    def encode(self, values: Tensor) -> Tensor:
+        """From the table's columns to f's, for a likelihood that hidden layers can use."""
+        return values
 
     # The bound, and the natural step.
 
@@ -76,7 +83,7 @@ class Likelihood(nn.Module):
     def expect(self, mean: Tensor, variance: Tensor, rows: Rows) -> Tensor:
         """E log p(y_n | f_n), [..., n], for independent normal f."""
         values, weights = self._nodes(mean, variance)
-        return torch.tensordot(weights, self.log_density(values, rows), 1).double()
+        return torch.tensordot(weights.double(), self.log_density(values, rows).double(), 1)
 
     def expected_log_density(self, f: Marginal, rows: Rows) -> Tensor:
         """E log p(y_n | f_n), or a lower bound on it: [..., n], in float64."""
@@ -115,9 +122,13 @@ class Likelihood(nn.Module):
 
     # New rows.
 
-    def proxy(self, rows: Rows) -> tuple[Rows, Tensor | None, Tensor | float]:
-        """Rough values of f with their gains and noise variance, for starts and searches."""
-        return rows, None, 1.0
+    def proxy(self, rows: Rows) -> Rows:
+        """The rows as roughly standardised numbers, for the starts."""
+        return rows
+
+    def distances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
+        """Roughly -2 log p of each row at each of f's inputs, plus ``offset``: [n, inputs]."""
+        return 10 * misfits(rows.values - offset, rows.observed, f.mean, f.variance)
 
     def restriction(self, rows: Rows) -> Any:
         """What keeps the part of a change in f, [n, Q, D], that rows with gaps can see."""
@@ -151,6 +162,10 @@ class Likelihood(nn.Module):
         """The mean and variance, [n, D], that each cell would have if it were missing."""
         return mix((*self.moments(f, rows), weights) for f, weights in draws)
 
+    def chances(self, draws: Draws, rows: Rows) -> Tensor:
+        """The probability of each of L levels in each cell, [L, n, D]; L is 0 without levels."""
+        return rows.values.new_zeros(0, *rows.values.shape)
+
     def surprise(self, f: Marginal, rows: Rows) -> Tensor:
         """Each cell's distance from its fit, in typical deviations."""
         mean, variance = self.moments(f, rows)
@@ -179,6 +194,12 @@ class Likelihood(nn.Module):
 def _hermite(count: int) -> tuple[Tensor, Tensor]:
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
     return torch.tensor(nodes), torch.tensor(weights / weights.sum())
+
+
+def misfits(values: Tensor, weights: Tensor | None, mean: Tensor, variance: Tensor) -> Tensor:
+    """E sum_j weights_nj (values_nj - f_aj)^2, [n, a], up to each row's constant."""
+    weights = torch.ones_like(values[:1]) if weights is None else weights
+    return torch.addmm(weights @ (mean.square() + variance).T, values * weights, mean.T, alpha=-2)
 
 
 def mix(groups: Iterable[tuple[Tensor, Tensor, Tensor]]) -> tuple[Tensor, Tensor]:

@@ -8,12 +8,14 @@ from torch import Tensor
 
 from ..sites import Reduce
 from .frames import ByColumn, Dense, Frame, LowRank, Shared
+from .gaps import LEAST_VARIANCE
 
 KINDS = ("auto", "shared", "column", "full")
 MOST_DENSE_COLUMNS = 1000
 MOST_RANK = 48
 _MOST_GAP_CELLS = 4000  # the mean square of a row's number of gaps, for the dense form
 _LEAST_SIGNAL = 0.1  # a direction's prior variance, as a share of its noise's
+_RARE_SHARE, _ORDINARY_KURTOSIS = 0.2, 6
 _WORTH = 0.05, 0.002  # nats a row, and a cell, that a richer kind must promise
 
 
@@ -22,34 +24,35 @@ class Residuals:
     """E e e^T over the rows is (errors^T errors + rest + G diag(unsure) G^T) / count."""
 
     errors: Tensor  # [n, D], this worker's, each times the root of its weight
-    rest: Tensor  # [D] or [D, D], summed over workers: the gaps' share and the floor
+    rest: Tensor  # [D] or [D, D], summed over workers: the gaps' share
     unsure: Tensor  # [D], likewise: the variances of f's columns
     signal: Tensor  # [F, D]; signal^T signal is the covariance of the fitted means
     count: Tensor  # rows that were summed, repeats included
     n_rows: float  # different rows among them
     gap_cells: float
+    floor: float
     frame: Frame  # in which they were found
     reduce: Reduce
 
     def _rest_diagonal(self) -> Tensor:
         rest = self.rest if self.rest.dim() == 1 else self.rest.diagonal()
-        return rest + self.frame.decode_variance(self.unsure)
+        return rest + self.frame.decode_variance(self.unsure) + self.floor * self.count
 
     def variances(self) -> tuple[Tensor, Tensor]:
-        """The diagonal, and the sampling variance of its logs."""
-        squares = self.errors.square()
-        second, fourth = self.reduce([squares.sum(0).double(), squares.double().square().sum(0)])
-        kurtosis = fourth * self.count / second.square().clamp(min=1e-200)
-        return (second + self._rest_diagonal()) / self.count, (kurtosis - 1).clamp(
-            min=2
-        ) / self.n_rows
+        """The diagonal, and the errors' kurtosis."""
+        squares = self.errors.double().square()
+        second, fourth = self.reduce([squares.sum(0), squares.square().sum(0)])
+        kurtosis = torch.where(second > 1e-20, fourth * self.count / second**2, self.count)
+        return (second + self._rest_diagonal()) / self.count, kurtosis.clamp(min=3)
 
     def matrix(self) -> Tensor:
         wide = self.errors.double()
         (total,) = self.reduce([wide.T @ wide])
         root = self.frame.decode(self.unsure.sqrt().diag())
         rest = self.rest if self.rest.dim() == 2 else self.rest.diag()
-        return (total + rest + root.T @ root) / self.count
+        least = self.floor * self.signal.T @ self.signal
+        least.diagonal().add_(LEAST_VARIANCE)
+        return (total + rest + root.T @ root) / self.count + least
 
     def times(self, probe: Tensor) -> Tensor:
         """The matrix times [D, k], with all but the errors' part taken as diagonal."""
@@ -58,21 +61,34 @@ class Residuals:
 
 
 def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
-    """The frame, and the noise variance in it. Of several kinds, a richer one must earn its place."""
-    sample, doubt = found.variances()
+    """The frame, and the noise variance in it. A richer kind must earn its place."""
+    sample, kurtosis = found.variances()
+    spare, doubt = _for_rare_cells(found, sample, kurtosis), (kurtosis - 1) / found.n_rows
+    sample = sample + spare
     size, variances = len(sample), _shrink_variances(sample, doubt, found.n_rows)
     worth = (_WORTH[0] + _WORTH[1] * size) * (len(kinds) > 1)
     if "full" in kinds:
         dense = size <= min(MOST_DENSE_COLUMNS, 0.8 * found.n_rows)
         dense &= found.gap_cells <= _MOST_GAP_CELLS
-        frame, variance = (_dense if dense else _low_rank)(found, sample, variances)
-        if size / 2 * (variances.log().mean() - variance.log()) > worth or len(kinds) == 1:
+        frame, variance = (_dense if dense else _low_rank)(found, sample, variances, spare / sample)
+        gain = size / 2 * (variances.log().mean() - variance.log())
+        if gain > worth + 0.02 + 0.8 * min(size / found.n_rows, 1) or len(kinds) == 1:
             return frame, variance
     variance = variances.log().mean().exp()
     if "shared" in kinds and size / 2 * (variances.mean() / variance).log() <= worth:
         return Shared(), sample.mean()
     scale = (variances / variance).sqrt()
     return ByColumn(scale, _gain(found.signal / scale, variance)), variance
+
+
+def _for_rare_cells(found: Residuals, sample: Tensor, kurtosis: Tensor) -> Tensor:
+    """Further variance for columns that are constant or nearly so, such as an image's corners.
+
+    Without it, one faint pixel there would make an outlier of its whole row.
+    """
+    most, whole = _RARE_SHARE * sample.mean(), sample + found.signal.square().sum(0)
+    wanted = torch.where(kurtosis < found.count, sample * kurtosis / _ORDINARY_KURTOSIS, most)
+    return (wanted.clamp(max=most) - sample).clamp(min=0) * (whole < 0.1 * whole.mean())
 
 
 def _gain(white_signal: Tensor, variance: Tensor) -> Tensor:
@@ -88,7 +104,7 @@ def _shrink_variances(sample: Tensor, doubt: Tensor, n_rows: float) -> Tensor:
 
 
 def shrink_spectrum(values: Tensor, n_rows: float) -> Tensor:
-    """The true variance along each sample eigenvector: Ledoit and Wolf's quadratic-inverse shrinkage.
+    """The true variance along each eigenvector, by Ledoit and Wolf's quadratic-inverse shrinkage.
 
     Unlike a blend with the diagonal, it keeps the tiny variances of collinear columns.
     """
@@ -100,10 +116,13 @@ def shrink_spectrum(values: Tensor, n_rows: float) -> Tensor:
     return values / ((1 - ratio + ratio * real).square() + (ratio * imaginary).square())
 
 
-def _dense(found: Residuals, sample: Tensor, variances: Tensor) -> tuple[Frame, Tensor]:
+def _dense(
+    found: Residuals, sample: Tensor, variances: Tensor, spare: Tensor
+) -> tuple[Frame, Tensor]:
     """Shrink the correlations' spectrum, then turn so that the signal's columns are independent."""
-    values, vectors = torch.linalg.eigh(found.matrix() / sample.outer(sample).sqrt())
-    values = shrink_spectrum(values.clamp(min=1e-10), found.n_rows)
+    matrix = found.matrix() / sample.outer(sample).sqrt()
+    values, vectors = torch.linalg.eigh(matrix + spare.diag())
+    values = shrink_spectrum(values.clamp(min=1e-13), found.n_rows)
     values = values / values.mean()
     variance = (values.log().mean() + variances.log().mean()).exp()
     matrix = (vectors * (variance / values).sqrt()).T / variances.sqrt()
@@ -112,7 +131,9 @@ def _dense(found: Residuals, sample: Tensor, variances: Tensor) -> tuple[Frame, 
     return Dense(matrix, _gain(found.signal @ matrix.T, variance)), variance
 
 
-def _low_rank(found: Residuals, sample: Tensor, variances: Tensor) -> tuple[Frame, Tensor]:
+def _low_rank(
+    found: Residuals, sample: Tensor, variances: Tensor, spare: Tensor
+) -> tuple[Frame, Tensor]:
     """Factor analysis that keeps the directions standing clear of the Marchenko-Pastur edge."""
     size, ratio = len(sample), len(sample) / found.n_rows
     rank = max(min(MOST_RANK, size // 2, int(found.n_rows) // 3), 1)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..rows import Rows
-from .gaps import DenseGaps, LowRankGaps, Seen
+from .gaps import DenseGaps, DenseRows, LowRankGaps, Seen
 
 
 @dataclass(eq=False)
@@ -84,7 +84,7 @@ class ByColumn(Shared):
 
 @dataclass(eq=False)
 class LowRank(ByColumn):
-    """T = (I + U diag(1 / stretch - 1) U^T) diag(1 / scale), for orthonormal directions U, [D, k]."""
+    """T = (I + U diag(1 / stretch - 1) U^T) diag(1 / scale), with orthonormal U, [D, k]."""
 
     kind = "full"
     directions: Tensor
@@ -145,7 +145,7 @@ class Dense(Shared):
         return super().relative(variance) @ self.inverse.square().T
 
     def see(self, rows: Rows) -> Seen:
-        return Seen(self, rows) if rows.observed is None else DenseGaps(self, rows)
+        return DenseRows(self, rows) if rows.observed is None else DenseGaps(self, rows)
 
 
 Frame = Shared

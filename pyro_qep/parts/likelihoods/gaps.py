@@ -16,6 +16,9 @@ from torch import Tensor
 from ..marginal import Marginal
 from ..rows import Rows
 
+#: Of a direction in which the columns are exactly collinear. Below it, rounding would show.
+LEAST_VARIANCE = 1e-10
+
 
 class Seen:
     """Complete rows, or rows whose columns are independent, so that a mask will do."""
@@ -45,9 +48,12 @@ class Seen:
         return self._total(variances.log()) / 2
 
     @cached_property
-    def precision(self) -> Any:
-        """The sum of P's diagonal over the observed cells."""
+    def _precision(self) -> Any:
         return self._total(self.frame.precisions())
+
+    def floor(self, least: float) -> Any:
+        """What a variance of ``least`` in each observed cell adds to a row's squares."""
+        return least * self._precision
 
     def targets(self, f: Marginal) -> Rows:
         """The rows in f's coordinates."""
@@ -111,13 +117,20 @@ class _Filled(Seen):
         return restrict
 
 
-class DenseGaps(_Filled):
+class DenseRows(Seen):
+    def floor(self, least: float) -> Any:
+        """The floor is a share of the signal's variance in each direction, not in each cell."""
+        share = self.rows.count / len(self.frame.gain)
+        return least * self.frame.gain.sum() * share + LEAST_VARIANCE * self._precision
+
+
+class DenseGaps(_Filled, DenseRows):
     """Each row's P_mm is inverted once. Rows with about as many gaps are padded into one batch."""
 
     def __init__(self, frame: Any, rows: Rows) -> None:
         super().__init__(frame, rows)
         matrix, counts = frame.matrix.T @ frame.matrix, self.missing.sum(-1)
-        self.matrix, self.batches = matrix.to(rows.values), []
+        self.matrix, self.batches = matrix, []
         self.log_det = matrix.new_zeros(len(rows))
         sizes = (1.5 * counts.log2()).ceil()
         for size in sizes[counts > 0].unique():
@@ -127,35 +140,35 @@ class DenseGaps(_Filled):
             block = matrix[columns[:, :, None], columns[:, None]] * pairs + (1 - real).diag_embed()
             tril = torch.linalg.cholesky(block)
             self.log_det[which] = tril.diagonal(dim1=-2, dim2=-1).log().sum(-1)
-            inverse = (torch.cholesky_inverse(tril) * pairs).to(rows.values)
+            inverse = torch.cholesky_inverse(tril) * pairs
             self.batches.append((which[:, None], columns, inverse.contiguous()))
 
     def fill(self, errors: Tensor) -> Tensor:
         errors = self.rows.masked(errors)
-        flat = errors.reshape(-1, *errors.shape[-2:])
+        flat = errors.reshape(-1, *errors.shape[-2:]).double()
         pull, shift = flat @ self.matrix, torch.zeros_like(flat)
         for which, columns, inverse in self.batches:
             shift[:, which, columns] = (
                 pull[:, which, columns].transpose(0, 1) @ inverse
             ).transpose(0, 1)
-        return errors - shift.view(errors.shape)
+        return (flat - shift).view(errors.shape).to(errors)
 
     def variances(self) -> Tensor:
         found = torch.zeros_like(self.missing)
         for which, columns, inverse in self.batches:
-            found[which, columns] = inverse.diagonal(dim1=-2, dim2=-1)
+            found[which, columns] = inverse.diagonal(dim1=-2, dim2=-1).to(found)
         return found
 
     def unseen(self, size: int) -> Tensor:
         total = self.matrix.new_zeros(size * size, dtype=torch.float64)
         for _, columns, inverse in self.batches:
             places = columns[:, :, None] * size + columns[:, None]
-            total.index_add_(0, places.flatten(), inverse.flatten().double())
+            total.index_add_(0, places.flatten(), inverse.flatten())
         return total.view(size, size)
 
 
 class LowRankGaps(_Filled):
-    """The noise is scale * (L z + white), and a row's k factors z follow from its observed cells."""
+    """The noise is scale * (L z + white). A row's factors z follow from its observed cells."""
 
     def __init__(self, frame: Any, rows: Rows) -> None:
         super().__init__(frame, rows)

@@ -15,7 +15,7 @@ from ..shape import LEARN, Shape, check_q
 from ..sites import Reduce
 from ..slot import Slot
 from . import covariance
-from .base import Likelihood
+from .base import Likelihood, misfits
 from .frames import ByColumn, Dense, Frame, LowRank, Shared
 from .gaps import Seen
 
@@ -171,9 +171,7 @@ class Noise(Likelihood):
             weights = (weights * typical * (gaps < size)[:, None]).to(f.a.dtype)
             errors.append(frame.decode(seen.residual(f.mean)) * weights.sqrt())
             counted = (weights if seen.mask is None else weights * seen.mask).expand(-1, size)
-            unsure, floor = (counted * f.variance).sum(0), counted.sum(0).double() * self.floor
-            unseen = typical * seen.unseen(size)
-            rest = unseen + (floor.diag() if unseen.dim() == 2 else floor)
+            unsure, rest = (counted * f.variance).sum(0), typical * seen.unseen(size)
             rest = rest.diag() if rest.dim() == 1 and isinstance(frame, Dense) else rest
             counts = torch.stack([gaps.new_tensor(len(rows)), gaps.square().sum(), gaps.sum()])
             parts.append((rest, unsure.double(), counts))
@@ -189,18 +187,29 @@ class Noise(Likelihood):
             count,
             max(n_rows * float(1 - gaps / count / size), 2.0),
             float(squares / count),
+            self.floor,
             frame,
             reduce,
         )
 
-    def proxy(self, rows: Rows) -> tuple[Rows, Tensor | None, Tensor]:
-        """Gaps in correlated noise are filled as if all of the row were noise."""
-        seen = self.see(rows)
-        targets = rows.holding(seen.residual(torch.zeros_like(rows.values)), seen.mask)
-        return targets, self.gain, self.typical()
+    def distances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
+        """A row with gaps is compared cell by cell, as if the noise had no correlations."""
+        frame, values = self.frame, rows.values
+        values = values - frame.decode(offset) if isinstance(offset, Tensor) else values
+        gain = None if self.gain is None else self.gain.to(values)[None]
+        whole = values if rows.observed is None else values[rows.count == self.n_columns]
+        found = misfits(frame.encode(whole), gain, f.mean, f.variance)
+        if rows.observed is not None:
+            weights = (rows.observed / frame.variances()).to(values)
+            holed = misfits(values, weights, *self.decode(f, rows))
+            found = holed.index_put((rows.count == self.n_columns,), found)  # type: ignore[arg-type]
+        return found / self.typical()
 
     def restriction(self, rows: Rows) -> Callable[[Tensor], Tensor] | None:
         return self.see(rows).restriction()
+
+    def encode(self, values: Tensor) -> Tensor:
+        return self.frame.encode(values)
 
     def signal(self, f: Tensor, rows: Rows) -> Tensor:
         return self.frame.decode(f)

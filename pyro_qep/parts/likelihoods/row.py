@@ -34,7 +34,7 @@ class RowNoise(Noise):
 
     def _arguments(self, squares: Tensor, rows: Rows) -> Arguments:
         q, size = self.q(), rows.count
-        r = squares.double() + self.floor * self.see(rows).precision
+        r = squares.double() + self.see(rows).floor(self.floor)
         if isinstance(size, int):
             return r.log(), size, q, self._stretch(q)
         r, size = r + (size == 0), size.clamp(min=1)

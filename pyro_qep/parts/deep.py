@@ -1,0 +1,89 @@
+"""Hidden layers: layers whose outputs are latents too.
+
+    x_n ~ q-ED(0, I);   h_n ~ q-ED(f_1(x_n), Sigma_1);   y_n ~ likelihood(f_2(h_n))
+
+A row's latents are x and then each h, side by side, under one Gaussian guide.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import pyro
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from .. import kernels
+from .latents import LOWEST_Q, Latents, Plate
+from .layer import Held, Layer
+from .likelihoods.base import BoundedRows, Likelihood
+from .mapping import SparseMapping
+from .marginal import Tangent
+from .rows import Rows
+from .shape import Shape
+
+
+class DeepLatents(Latents):
+    """The prior is over the first ``n_axes`` alone. The hidden layers give the rest theirs."""
+
+    exchangeable = False
+
+    def __init__(self, n_rows: int, n_axes: int, hidden: tuple[int, ...], **options: Any) -> None:
+        super().__init__(n_rows, n_axes, **options)
+        self.widths = {"X": n_axes} | {f"H{i}": width for i, width in enumerate(hidden, 1)}
+        self.origin = pad(self.origin, (0, sum(hidden)))
+
+    def guide_shape(self) -> Shape:
+        return Shape(2, LOWEST_Q)
+
+    def _whiten(self, X: Tensor, rows: Rows) -> Tensor:
+        return super()._whiten(X[..., : self.n_axes], rows)
+
+    def _arguments(self, X: Tensor, variance: Tensor | float, rows: Rows) -> tuple[Any, ...]:
+        variance = variance[..., : self.n_axes] if isinstance(variance, Tensor) else variance
+        return super()._arguments(X, variance, rows)
+
+    def row_precision(self, X: Tensor, variance: Tensor, rows: Rows) -> Tensor:
+        top = super().row_precision(X, variance, rows).expand(-1, self.n_axes)
+        return pad(top, (0, X.size(-1) - self.n_axes))
+
+
+class HiddenLayer(Layer):
+    """It reads some of a row's latents, and explains those that follow them."""
+
+    def __init__(self, mapping: SparseMapping, likelihood: Likelihood, name: str, first: int):
+        super().__init__(mapping, likelihood, name, first=first)
+        self.writes = slice(self.reads.stop, self.reads.stop + mapping.guide.value.mean.size(1))
+
+    def targets(self, X: Tensor, rows: Rows) -> Rows:
+        return rows.holding(X[..., self.writes])
+
+    def forward(self, X: Tensor, rows: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
+        """X with this layer's outputs beside it. They are scored before the step on offer."""
+        self.catch_up()
+        with kernels.sampled(self.mapping.kernel, f"{self.name}.kernel"):
+            f = self.mapping(X[..., self.reads], rows)
+            if Y is not None:
+                pyro.factor(f"{self.name}_inducing", -f.inducing.divergence())
+            with plate:
+                outline = rows.holding(f.mean.detach())
+                H = pyro.sample(self.name, BoundedRows(self.likelihood, f, outline)).to(X)
+            if Y is not None:
+                self._step_on_offer(f, rows.holding(H.detach()))
+        return torch.cat([X.expand(*H.shape[:-1], -1), H], -1)
+
+    def hold(self) -> Held:
+        """The targets' own motion joins that of f, as further rows of the slopes."""
+        held, like = super().hold(), self.mapping.guide.value.mean
+        own = self.likelihood.encode(torch.eye(like.size(1)).to(like))
+        slopes, gain = torch.cat([held.slopes, -own]), self.likelihood.gain
+        return replace(
+            held, slopes=slopes, compact=slopes if gain is None else slopes * gain.sqrt()
+        )
+
+    def tangent(self, X: Tensor, rows: Rows, held: Held) -> Tangent:
+        tangent, own = super().tangent(X, rows, held), torch.eye(X.size(-1)).to(X)[:, self.writes]
+        return replace(tangent, change=torch.cat([tangent.change, own.expand(len(X), -1, -1)], -1))
+
+    def chart(self, anchors: Tensor, held: Held | None = None) -> Any:
+        return lambda rows: 0.0

@@ -1,0 +1,130 @@
+"""A Gaussian mixture that says where the training rows lie in the latent space.
+
+The standard prior spreads its mass over the holes between clusters. Once a model is fitted, a
+mixture of the rows' posteriors is a better prior for new rows: one step of empirical Bayes.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.linalg import solve_triangular, vecdot
+from torch.nn.functional import pad
+
+from ..distributions.radial import LOG_2PI
+from .draws import Generator, choose, normal_like
+
+MOST_AXES, MOST_ROWS = 64, 6000
+_SIZES, _ROWS_A_PART = (2, 4, 8, 16, 32, 64), 8
+_STEPS, _FOLDS = 12, 3
+
+
+@dataclass(eq=False)
+class Standard:
+    """No mixture."""
+
+
+@dataclass(eq=False)
+class Mixture:
+    log_weights: Tensor  # [C]
+    means: Tensor  # [C, Q]
+    precisions: Tensor  # [C, Q, Q]
+
+    @cached_property
+    def _natural(self) -> tuple[Tensor, Tensor]:
+        pull = (self.precisions @ self.means[..., None]).squeeze(-1)
+        size = self.precisions.logdet() - vecdot(pull, self.means) - pull.size(1) * LOG_2PI
+        return pull, self.log_weights + size / 2
+
+    def log_terms(self, first: Tensor, second: Tensor) -> Tensor:
+        """E log(weight times density) of each part, from E x and the flattened E x x^T."""
+        pull, constant = self._natural
+        return first @ pull.T - second @ self.precisions.flatten(1).T / 2 + constant
+
+    def log_density(self, X: Tensor) -> Tensor:
+        X = X[..., : self.means.size(1)]
+        return self.log_terms(X, (X[..., None] * X[..., None, :]).flatten(-2)).logsumexp(-1)
+
+    def times(self, pull: Tensor, precision: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The parts times exp(pull x - x precision x / 2), for each of n rows.
+
+        Gives their means [n, C, Q], their precisions' Cholesky factors, and their log masses.
+        """
+        (own, constant), more = self._natural, pull.size(1) - self.means.size(1)
+        tril = torch.linalg.cholesky_ex(precision[:, None] + pad(self.precisions, (0, more) * 2)).L
+        half = solve_triangular(tril, (pull[:, None] + pad(own, (0, more)))[..., None], upper=False)
+        masses = constant + (half.square().sum((-2, -1)) + pull.size(1) * LOG_2PI) / 2
+        masses = masses - tril.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+        return solve_triangular(tril.mT, half, upper=True).squeeze(-1), tril, masses
+
+    def sample(self, count: int, generator: Generator) -> Tensor:
+        which = choose(self.log_weights.expand(count, -1), generator)
+        normal, X = (
+            normal_like(self.means, (count, self.means.size(1)), generator),
+            self.means[which],
+        )
+        for part, tril in enumerate(torch.linalg.cholesky(self.precisions)):
+            X[which == part] += solve_triangular(
+                tril, normal[which == part], upper=False, left=False
+            )
+        return X
+
+
+def _maximise(shares: Tensor, first: Tensor, second: Tensor) -> Mixture:
+    """Each covariance is shrunk towards the parts' average, by the weight of one row."""
+    counts, size = shares.sum(0) + 1e-9, first.size(1)
+    means = shares.T @ first / counts[:, None]
+    scatter = (shares.T @ second).view(-1, size, size)
+    scatter = scatter - counts[:, None, None] * means[:, :, None] * means[:, None]
+    covariance = (scatter + scatter.sum(0) / len(first)) / (counts + 1)[:, None, None]
+    covariance.diagonal(dim1=-2, dim2=-1).add_(1e-8)
+    return Mixture((counts / len(first)).log(), means, torch.linalg.inv(covariance).contiguous())
+
+
+def _fitted(size: int, first: Tensor, second: Tensor) -> Mixture:
+    """EM, from k-means on the first rows. The rows are in random order."""
+    centres = first[:size]
+    for _ in range(4):
+        shares = torch.eye(size).to(first)[torch.cdist(first, centres).argmin(1)]
+        centres = shares.T @ first / shares.sum(0).clamp(min=1)[:, None]
+    for _ in range(_STEPS):
+        shares = _maximise(shares, first, second).log_terms(first, second).softmax(-1)
+    return _maximise(shares, first, second)
+
+
+def learn(mean: Tensor, variance: Tensor) -> Mixture | Standard:
+    """Stack mixtures of several sizes and the standard normal, by cross-validation over the rows.
+
+    ``Standard`` if they gain nothing on the rows held out.
+    """
+    generator, (n_rows, n_axes) = torch.Generator().manual_seed(0), mean.shape
+    chosen = torch.randperm(n_rows, generator=generator)[:MOST_ROWS]
+    sizes = [size for size in _SIZES if size * _ROWS_A_PART <= len(chosen)]
+    if n_axes > MOST_AXES or not sizes:
+        return Standard()
+    first, std, eye = mean[chosen], variance[chosen].sqrt(), torch.eye(n_axes).to(mean)
+    second = (first[:, :, None] * first[:, None] + std.square().diag_embed()).flatten(1)
+    normal = torch.randn(4, *first.shape, generator=generator, dtype=torch.float64).to(mean)
+    draws, plain = first + std * normal, Mixture(mean.new_zeros(1), 0 * eye[:1], eye[None])
+    folds = torch.arange(len(first)) % _FOLDS
+    scores = [plain.log_density(draws)]
+    for size in sizes:
+        scores.append(torch.empty_like(scores[0]))
+        for out in (folds == fold for fold in range(_FOLDS)):
+            scores[-1][:, out] = _fitted(size, first[~out], second[~out]).log_density(draws[:, out])
+        if len(scores) > 3 and scores[-1].mean() < scores[-2].mean() - 0.3:
+            break
+    logs, weights = torch.stack(scores, -1).flatten(0, 1), mean.new_ones(len(scores))
+    for _ in range(30):
+        weights = (logs + weights.log()).softmax(-1).mean(0)
+    if ((logs + weights.log()).logsumexp(-1) - logs[:, 0]).mean() < 0.02:
+        return Standard()
+    kept = [
+        (w, _fitted(k, first, second)) for w, k in zip(weights[1:], sizes, strict=False) if w > 0.04
+    ]
+    kept.append((weights[0] + 0.01, plain))
+    log_weights = torch.cat([part.log_weights + math.log(weight) for weight, part in kept])
+    rest = (torch.cat([getattr(part, n) for _, part in kept]) for n in ("means", "precisions"))
+    return Mixture(log_weights.log_softmax(0), *rest)
