@@ -5,10 +5,16 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from pyro.poutine import Trace
+from pyro.poutine.block_messenger import BlockMessenger
 from pyro.poutine.runtime import _PYRO_STACK
 from pyro.poutine.trace_messenger import TraceMessenger
 
 _notes: WeakKeyDictionary[Trace, dict[Any, Any]] = WeakKeyDictionary()
+
+
+def in_model() -> bool:
+    """Whether a model is running. A block alone is not one: ``MCMC.run`` sets up inside a block."""
+    return not all(isinstance(handler, BlockMessenger) for handler in _PYRO_STACK)
 
 
 def notes() -> list[dict[Any, Any]]:

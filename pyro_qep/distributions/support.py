@@ -9,10 +9,10 @@ from typing import Any
 
 import pyro
 import torch
-from pyro.poutine.runtime import am_i_wrapped
 from torch import Tensor
 from torch.distributions import biject_to, constraints, transform_to
 
+from . import runs
 from .transform import RadialTransform
 
 _WAY_OUT = (
@@ -58,7 +58,7 @@ class _Entrance(RadialTransform):
 
 @biject_to.register(RadialSupport)
 def _entrance(support: RadialSupport) -> RadialTransform:
-    own = support.transform if am_i_wrapped() else support.transform.detach()
+    own = support.transform if runs.in_model() else support.transform.detach()
     return _Entrance(own.loc, own.root, own.q, own.stretch, own.event_shape)
 
 

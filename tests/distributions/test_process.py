@@ -8,7 +8,7 @@ import torch
 from helpers import double
 from pyro import poutine
 from pyro.contrib import gp
-from pyro.infer import SVI, Predictive, Trace_ELBO
+from pyro.infer import MCMC, NUTS, SVI, Predictive, Trace_ELBO
 from pyro.infer.autoguide import AutoNormal
 from pyro.infer.mcmc.util import initialize_model
 from scipy import integrate, stats
@@ -150,6 +150,19 @@ def test_a_lengthscales_prior_is_updated_as_in_a_gaussian_model(style, nesting):
         point = {name: torch.full_like(z, 0.2).requires_grad_() for name, z in start.items()}
         found.append((losses, torch.autograd.grad(energy(point), *point.values())[0].sum()))
     torch.testing.assert_close(*found)
+
+
+@pytest.mark.parametrize("lengthscale", [1.0, dist.LogNormal(0.0, 0.3)])
+def test_nuts_on_a_latent_function_whose_kernel_could_learn(lengthscale):
+    process = QExponentialProcess(RBF(1, lengthscale=lengthscale), 1.0)
+
+    def model():
+        f = pyro.sample("f", process(INPUTS))
+        pyro.sample("y", dist.Normal(f, 0.3).to_event(1), obs=VALUES)
+
+    chain = MCMC(NUTS(model, max_tree_depth=2), 10, 10, disable_progbar=True)
+    chain.run()
+    assert chain.get_samples()["f"].std(0).all() and process.kernel.variance == 1
 
 
 def test_priors_are_drawn_once_a_run_and_never_outside_a_model():
