@@ -61,11 +61,8 @@ class QExponentialBase(TorchDistribution):
     ) -> None:
         if scaling not in radial.SCALINGS:
             raise ValueError(f"scaling must be one of {radial.SCALINGS}, not {scaling!r}")
-        loc, q, ranks = (
-            parameters["loc"],
-            parameters["q"],
-            ranks | {"loc": len(event_shape), "q": 0},
-        )
+        event_shape = torch.Size(event_shape)  # Pyro's provenance tensors give tuples.
+        ranks = ranks | {"loc": len(event_shape), "q": 0}
         batch_shape = torch.broadcast_shapes(
             *(
                 value.shape[: max(value.dim() - ranks[name], 0)]
@@ -73,7 +70,8 @@ class QExponentialBase(TorchDistribution):
             )
         )
         self.__dict__.update(parameters)
-        self.loc, self.q = loc.expand(batch_shape + event_shape), q.expand(batch_shape)
+        self.loc = parameters["loc"].expand(batch_shape + event_shape)
+        self.q = parameters["q"].expand(batch_shape)
         self.scaling = scaling
         super().__init__(batch_shape, event_shape, validate_args=validate_args)
         #: Maps a standard normal event to this distribution.
@@ -93,9 +91,11 @@ class QExponentialBase(TorchDistribution):
     def support(self) -> RadialSupport:
         if self._prototype is not None:  # An autoguide will keep this map.
             trace, *details = self._prototype
-            for site in trace.nodes.values():
-                if _unwrapped(site.get("fn")) is self and not site["is_observed"]:
-                    self._entrance, self._prototype = self._map(kept(site, *details)), None
+            for name, site in reversed(trace.nodes.items()):
+                # AutoGaussian empties each site in turn, just before it asks for the support.
+                if not site or (_unwrapped(site.get("fn")) is self and not site["is_observed"]):
+                    self._entrance, self._prototype = self._map(kept(name, site, *details)), None
+                    break
         return RadialSupport(self._entrance)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> Self:

@@ -37,7 +37,7 @@ class ConditionalQExponential(TorchDistribution):
         self._stretch = radial.log_stretch(size, q, scaling)[..., None]
         self._log_r = r.clamp(min=1e-300).log()[..., None]
         batch = torch.broadcast_shapes(loc.shape[:-event_dim], r.shape, q.shape)
-        super().__init__(batch, loc.shape[-event_dim:])
+        super().__init__(batch, torch.Size(loc.shape[-event_dim:]))
         self._grid = self._nodes()
         logs = self._log_radial(self._grid)
         self._masses, self._step = logs.softmax(-1), self._grid[..., 1] - self._grid[..., 0]

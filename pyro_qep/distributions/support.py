@@ -80,9 +80,9 @@ def check_spike(value: Tensor, transform: RadialTransform) -> None:
 
 
 def kept(
-    site: Any, parameters: dict[str, Tensor], ranks: dict[str, int], numbers: set[str]
+    label: str, site: Any, parameters: dict[str, Tensor], ranks: dict[str, int], numbers: set[str]
 ) -> dict[str, Tensor]:
-    """The parameters of the map that an autoguide keeps for ``site``.
+    """The parameters of the map that an autoguide keeps for the ``site`` called ``label``.
 
     They are averaged over a subsampled plate. If its rows have their spikes in different places,
     the map is affine. The guide's values mean nothing without the map, so those parameters that
@@ -91,7 +91,7 @@ def kept(
     :param ranks: how many of each parameter's dimensions are not batch dimensions.
     """
     found = {name: value.detach().clone() for name, value in parameters.items()}
-    for plate in site["cond_indep_stack"]:
+    for plate in site.get("cond_indep_stack", ()):
         if not plate.vectorized or plate.full_size in (None, plate.size):
             continue
         shift = plate.dim - site["fn"].event_dim + ranks["loc"]
@@ -108,7 +108,7 @@ def kept(
         return found
     store = pyro.get_param_store()
     for name in sorted(found.keys() - numbers):
-        key = f"{site['name']}.radial_map.{name}"
+        key = f"{label}.radial_map.{name}"
         if key not in store or store[key].shape != found[name].shape:
             store[key] = found[name]
         found[name] = store[key].detach().to(found[name])

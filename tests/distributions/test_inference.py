@@ -18,7 +18,13 @@ from pyro.infer import autoguide as auto
 from pyro.infer import reparam
 from pyro.infer.mcmc.util import initialize_model
 
-from pyro_qep import MultivariateQExponential, QExponential, QExponentialReparam
+from pyro_qep import (
+    MultivariateQExponential,
+    QExponential,
+    QExponentialProcess,
+    QExponentialReparam,
+)
+from pyro_qep.kernels import RBF
 
 SHAPES = [(1.2, "none"), (0.9, "unit"), (3.0, "process")]
 # The scalar, vector and matrix classes each meet every scaling.
@@ -108,6 +114,19 @@ def test_a_messenger_follows_sampled_parameters_with_their_gradients(kind):
         return QExponential(3 * shift, 1 + shift, 1 + shift, "unit")
 
     assert_twins(make, GUIDES[kind])
+
+
+@pytest.mark.parametrize("kind", GUIDES)
+def test_autoguides_learn_the_kernel_of_a_latent_process(kind):
+    process, inputs = QExponentialProcess(RBF(1, 1.0, dist.Gamma(4.0, 4.0)), 1.2), torch.arange(3.0)
+
+    def regression():
+        f = pyro.sample("f", process(inputs))
+        new = pyro.sample("new", process.conditional(inputs, f, inputs + 0.5))
+        pyro.sample("y", dist.Normal(f + new, 2.0).to_event(1), obs=inputs)
+
+    assert double(trained(regression, GUIDES[kind])[0]).isfinite().all()
+    assert process.kernel.variance != 1
 
 
 @pytest.mark.parametrize(

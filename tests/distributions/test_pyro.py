@@ -162,8 +162,10 @@ def test_a_guide_set_up_on_all_rows_refuses_a_minibatch():
             guide(torch.arange(size))
 
 
-@pytest.mark.parametrize("kind", [autoguide.AutoNormal, autoguide.AutoMultivariateNormal])
-def test_a_guide_means_the_same_after_a_reload(kind, tmp_path):
+@pytest.mark.parametrize("name", ["Normal", "MultivariateNormal", "Structured", "Gaussian"])
+def test_a_guide_means_the_same_after_a_reload(name, tmp_path):
+    kind = getattr(autoguide, f"Auto{name}")
+
     def model():
         scale = pyro.param("scale", torch.tensor(1.0), constraint=dist.constraints.positive)
         u = pyro.sample("u", QExponential(pyro.sample("loc", dist.Normal(0.0, 1.0)), scale, 1.5))
