@@ -25,7 +25,8 @@ class QExponentialProcess(nn.Module):
     For q != 2 the law of some of the values is not the process at those inputs alone, so pass
     training and test inputs together, or use ``conditional``. ``SVI`` learns the parameters of the
     kernel and the mean, unless they are frozen with ``requires_grad_(False)``. Inside a Pyro model
-    the kernel's priors are drawn, once a run.
+    the kernel's priors are drawn, once a run. A tensor for ``q`` or ``mean`` is used as it is: to
+    learn one, build the process inside the model from a ``pyro.param``.
 
     :param mean: a number, or a function or module that takes the inputs as they were given and
         returns [..., N], [..., N, 1], or [..., N, n_outputs].

@@ -63,12 +63,8 @@ class QExponentialBase(TorchDistribution):
             raise ValueError(f"scaling must be one of {radial.SCALINGS}, not {scaling!r}")
         event_shape = torch.Size(event_shape)  # Pyro's provenance tensors give tuples.
         ranks = ranks | {"loc": len(event_shape), "q": 0}
-        batch_shape = torch.broadcast_shapes(
-            *(
-                value.shape[: max(value.dim() - ranks[name], 0)]
-                for name, value in parameters.items()
-            )
-        )
+        batches = (x.shape[: max(x.dim() - ranks[name], 0)] for name, x in parameters.items())
+        batch_shape = torch.broadcast_shapes(*batches)
         self.__dict__.update(parameters)
         self.loc = parameters["loc"].expand(batch_shape + event_shape)
         self.q = parameters["q"].expand(batch_shape)

@@ -42,11 +42,8 @@ class ScaleMixture:
         shares = np.exp(logs)  # u / pi, and w = (1 - B)^rest, which has light tails at any q.
         angles, log_e = self.angles * shares[0], free[2] + math.log1p(self.rest)
         b, e = -np.expm1(logs[1] / self.rest), np.exp(log_e)
-        h, log_b, jacobians = (
-            self.powers.dot(np.log(np.sin(angles))),
-            np.log(b),
-            2 * logs - free[:2],
-        )
+        h = self.powers.dot(np.log(np.sin(angles)))
+        log_b, jacobians = np.log(b), 2 * logs - free[:2]
         log_density = jacobians[0] + jacobians[1] - self.half * h + (a * self.half - 1) * log_b
         log_density += (1 + self.rest) * log_e - e
 

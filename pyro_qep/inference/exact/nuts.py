@@ -117,11 +117,8 @@ def run_chain(
     :param density: gives the log density and its gradient.
     :param move: is applied before each step, and must leave the distribution invariant.
     """
-    size, scale, windows = (
-        _StepSize(0.1, target_accept),
-        np.ones(len(state)),
-        _windows(warmup_steps),
-    )
+    size, scale = _StepSize(0.1, target_accept), np.ones(len(state))
+    windows = _windows(warmup_steps)
     draws, records = np.empty((warmup_steps + num_samples, len(state))), []
     for index in range(len(draws)):
         if index in windows:
