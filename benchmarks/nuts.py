@@ -52,11 +52,15 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--samples", type=int, default=2000)
     parser.add_argument("--warmup", type=int)
+    parser.add_argument("--depth", type=int, help="max_tree_depth, if not the default")
     parser.add_argument("--couplings", nargs="+", default=["joint", "row"])
     arguments = parser.parse_args()
+    settings = {"num_samples": arguments.samples, "warmup_steps": arguments.warmup}
+    if arguments.depth:
+        settings["max_tree_depth"] = arguments.depth
     for seed in range(arguments.seeds):
         for coupling in arguments.couplings:
-            measure(coupling, seed, num_samples=arguments.samples, warmup_steps=arguments.warmup)
+            measure(coupling, seed, **settings)
 
 
 if __name__ == "__main__":
