@@ -9,10 +9,10 @@ from typing import Any
 
 import pyro
 import torch
-from pyro.poutine.runtime import am_i_wrapped
 from torch import Tensor
 from torch.distributions import biject_to, constraints, transform_to
 
+from . import runs
 from .transform import RadialTransform
 
 _WAY_OUT = (
@@ -58,7 +58,7 @@ class _Entrance(RadialTransform):
 
 @biject_to.register(RadialSupport)
 def _entrance(support: RadialSupport) -> RadialTransform:
-    own = support.transform if am_i_wrapped() else support.transform.detach()
+    own = support.transform if runs.in_model() else support.transform.detach()
     return _Entrance(own.loc, own.root, own.q, own.stretch, own.event_shape)
 
 
@@ -80,9 +80,9 @@ def check_spike(value: Tensor, transform: RadialTransform) -> None:
 
 
 def kept(
-    site: Any, parameters: dict[str, Tensor], ranks: dict[str, int], numbers: set[str]
+    label: str, site: Any, parameters: dict[str, Tensor], ranks: dict[str, int], numbers: set[str]
 ) -> dict[str, Tensor]:
-    """The parameters of the map that an autoguide keeps for ``site``.
+    """The parameters of the map that an autoguide keeps for the ``site`` called ``label``.
 
     They are averaged over a subsampled plate. If its rows have their spikes in different places,
     the map is affine. The guide's values mean nothing without the map, so those parameters that
@@ -91,7 +91,7 @@ def kept(
     :param ranks: how many of each parameter's dimensions are not batch dimensions.
     """
     found = {name: value.detach().clone() for name, value in parameters.items()}
-    for plate in site["cond_indep_stack"]:
+    for plate in site.get("cond_indep_stack", ()):
         if not plate.vectorized or plate.full_size in (None, plate.size):
             continue
         shift = plate.dim - site["fn"].event_dim + ranks["loc"]
@@ -108,7 +108,7 @@ def kept(
         return found
     store = pyro.get_param_store()
     for name in sorted(found.keys() - numbers):
-        key = f"{site['name']}.radial_map.{name}"
+        key = f"{label}.radial_map.{name}"
         if key not in store or store[key].shape != found[name].shape:
             store[key] = found[name]
         found[name] = store[key].detach().to(found[name])
