@@ -55,6 +55,11 @@ def clustered(generator) -> np.ndarray:
     )
 
 
+def blobs(generator) -> np.ndarray:
+    centres = 2.5 * generator.normal(size=(6, 15))
+    return centres[generator.integers(6, size=750)] + generator.normal(size=(750, 15))
+
+
 def many_factors(generator) -> np.ndarray:
     return _factors(generator, 800, 60, 25) + 2 * _unequal(generator, 800, 60)
 
@@ -74,6 +79,7 @@ SHAPES = {
         collinear,
         heavy_tailed,
         clustered,
+        blobs,
         many_factors,
         skewed,
     )

@@ -71,4 +71,4 @@ def _units(source: Any, low: np.ndarray, high: np.ndarray, spread: np.ndarray) -
     )
     some = np.nan_to_num(some - np.ma.masked_invalid(some).mean(0).filled(0))
     together = np.median((some[:, 1:] * some[:, :-1]).mean(0)) > 0.5
-    return bool(together and np.median(np.abs(np.diff(logs))) < 0.15), False
+    return bool(together and np.median(np.abs(np.diff(logs))) < 0.3), False

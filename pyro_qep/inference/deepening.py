@@ -12,31 +12,31 @@ from . import starts
 from .svi import Trainer
 from .table import Table
 
-_SPREAD, _LENGTHSCALE, _NOISE = 0.03, 0.5, 0.1
+_SPREAD, _LENGTHSCALE, _NOISE = 0.03, 0.25, 0.1
 _MAP_AXES = 3
 
 
-def _coordinates(below: np.ndarray, size: int, init: Any, seed: int) -> np.ndarray:
+def _coordinates(reduced: np.ndarray, size: int, init: Any, seed: int) -> np.ndarray:
     """A map by t-SNE where there are few axes, and otherwise the principal components."""
     if not isinstance(init, str):
         return init
+    if size > _MAP_AXES or size >= reduced.shape[1] or len(reduced) < 30:
+        return reduced[:, :size]
     with config_context(transform_output="default"):
-        reduced = starts.principal(below, below.shape[1], seed)
-        if size > _MAP_AXES or size >= reduced.shape[1] or len(below) < 30:
-            return reduced[:, :size]
         return starts.neighbour_map(reduced, size, seed, long=True)
 
 
 @torch.no_grad()
 def deepen(shallow: Trainer, deep: Trainer, table: Table, init: Any) -> None:
-    model, rows = deep.model, table.rows(slice(None), deep.model.origin)
+    model, rows, seed = deep.model, table.rows(slice(None), deep.model.origin), deep.batches.seed
     for old, new in zip(shallow.model.layers, model.outputs, strict=True):
         new.load_state_dict(old.state_dict())
     parts = [shallow.guide.locals(rows).chunk(2, -1)]
-    below = (parts[0][0].double().cpu() / shallow.model.lengthscale).numpy()
+    with config_context(transform_output="default"):
+        reduced = starts.prepare(shallow.model.proxy(rows), model.n_components, False, seed)
     for layer in reversed(model.hidden):
         size, given = layer.mapping.n_inputs, init if layer is model.hidden[0] else "auto"
-        points = torch.tensor(_coordinates(below, size, given, deep.batches.seed)).to(rows.values)
+        points = torch.tensor(_coordinates(reduced, size, given, seed)).to(rows.values)
         loc, log_scale, lengthscale = standardised(points, size, _SPREAD)
         short = _LENGTHSCALE if size <= _MAP_AXES else math.sqrt(size)
         layer.mapping.start_at(loc, short * lengthscale)

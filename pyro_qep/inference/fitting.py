@@ -112,14 +112,14 @@ class Fitting:
                 trainer.load(self.workers.agree(pilot.state()))
                 return
             if len(table) > 5 * _MIDDLE_ROWS and not given and not pilot.interrupted:
-                pilot.settle()
+                pilot.settle(free=False)
                 middle = table.subset(np.sort(order[:_MIDDLE_ROWS]))
                 warm, pilot = pilot.guide, self._trainer(self.build(middle, False), middle)
                 extend(warm, pilot, middle)
             if (self.encoder or pilot.model.n_rows > PILOT_ROWS) and not pilot.interrupted:
                 pilot.run(after_review=lambda: self._after_review(pilot, bar, save=False))
             trainer.interrupted = pilot.interrupted
-            pilot.settle()
+            pilot.settle(free=False)
             warm = pilot.guide
         extend(warm, trainer, table)
 

@@ -47,6 +47,20 @@ def recentre(guide: QEPLVMGuide, workers: Workers) -> None:
         logs.sub_(stretch.log())
 
 
+@torch.no_grad()
+def rescale_hidden(guide: QEPLVMGuide, workers: Workers) -> None:
+    """Keep hidden axes at unit variance. The steps' own noise would inflate them without end."""
+    model, (means, log_scales) = guide.model, guide.store.by_axis()
+    own = workers.shard(model.n_rows)
+    (squares,) = workers.reduce([(means[own].square() + (2 * log_scales[own]).exp()).sum(0)])
+    stretch = (squares / model.n_rows).sqrt()
+    stretch[: model.n_components] = 1
+    means.div_(stretch), log_scales.sub_(stretch.log())
+    for layer in {id(layer.mapping.inducing): layer for layer in model.layers[1:]}.values():
+        points, logs = layer.mapping.by_axis()
+        points.div_(stretch[layer.reads]), logs.sub_(stretch[layer.reads].log())
+
+
 def _towards_principal_axes(scatter: Tensor) -> Tensor:
     """A small rotation towards a diagonal ``scatter``, as a diagonal prior prefers.
 

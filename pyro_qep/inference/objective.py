@@ -41,11 +41,12 @@ def natural_bound(
     own, shared, flattery = model.latents.log_prior(X, rows), log_guide.new_zeros(()), 0.0
     for layer in model.layers:
         before, targets = layer.at(X, rows)
+        early = None if layer.collapses else layer.likelihood.bound(before, targets)
         after = layer.natural_step(before, targets, rate, reduce)
         layer.adopt(after.inducing)
-        data, common = layer.likelihood.bound(after, targets)
+        data, common = early or layer.likelihood.bound(after, targets)
         own, shared = own + data, shared + common
-        if rows.scale > 1:
+        if rows.scale > 1 and layer.collapses:
             with torch.no_grad():
                 flattery += data - layer.likelihood.expected_log_density(before, targets).sum()
     if type(model).forward is not _PLAIN_FORWARD or model._forward_hooks:

@@ -44,12 +44,12 @@ class Schedule:
         cooling = (self.stop - self.step) / max(self.stop - self.cool_from, 1)
         return self.damping * min(1, (self.step + 1) / _WARM_UP, cooling)
 
-    def review(self, bounds: np.ndarray) -> None:
+    def review(self, bounds: np.ndarray, slack: float = 1) -> None:
         quarter = max(self.step // (4 * self.period), 1) * self.period
         if not self.climbing or self.step < 2 * quarter or self.tolerance == 0:
             return
         gain = bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean()
-        self.level_reviews = self.level_reviews + 1 if gain < self.tolerance else 0
+        self.level_reviews = self.level_reviews + 1 if gain < slack * self.tolerance else 0
         if self.level_reviews > self.step // (12 * self.period):
             cooling = max(math.ceil(_COOLING_SHARE * self.step), self.least_cooling)
             self.cool_from, self.stop = self.step, min(self.step + cooling, self.max_iter)

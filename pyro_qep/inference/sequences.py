@@ -71,7 +71,8 @@ def _covariances(matrix: Banded, chain: Chain) -> tuple[Tensor, Tensor]:
         if t >= 0:
             joint[:size, size:] = cross = gains[t] @ joint[size:, size:]
             joint[size:, :size] = cross.T
-            joint[:size, :size] = marginals[t] = own[t] + cross @ gains[t].T
+            marginal = own[t] + cross @ gains[t].T  # Any asymmetry from rounding would grow.
+            joint[:size, :size] = marginals[t] = (marginal + marginal.T) / 2
         diagonals[t + 2] = joint.reshape(3, size, 3, size).diagonal(0, 1, 3)
         joint, later = later, joint
     variance = np.einsum("jtq,tjkq,ktq->t", taps[::-1], diagonals[:count], taps[::-1])

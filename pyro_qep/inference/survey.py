@@ -12,7 +12,7 @@ from .batches import Batches
 from .workers import Workers
 
 _BATCH_CELLS, _BATCH_ROWS = 2**22, 2048
-_SURVEYED_CELLS = 2**24
+_SURVEYED_CELLS, _REPEATED_CELLS = 2**23, 2**19
 _SETTLING_ROWS = 20_000
 
 
@@ -41,7 +41,8 @@ class Survey:
             return
         per_pass, n_rows = self.batches.per_pass, len(self.table)
         most_rows = min(most_rows, _SURVEYED_CELLS // self.table.n_columns)
-        count = min(math.ceil(most_rows * per_pass / n_rows), 8 * per_pass)
+        repeats = min(max(_REPEATED_CELLS // (n_rows * self.table.n_columns), 1), 8)
+        count = min(math.ceil(most_rows * per_pass / n_rows), repeats * per_pass)
         first = 2 * per_pass * turn
         draws = list(self._draws(range(first, first + count)))
         seen = sum(rows.size for _, rows in draws[:per_pass])

@@ -23,6 +23,9 @@ from .workers import Workers
 _RECOVERIES = 3
 _COOLING_ROWS, _MOST_EXTRA_COOLING = 120_000, 300
 _REFIT_ROWS, _LAST_REFIT_ROWS = 1500, 8000
+_DEEP_PACE = 0.3  # The rows' steps add to the hidden noise, so they are shorter there.
+_FREE_FROM = 240  # steps, after which the noise may become full though the bound still climbs
+_FULL_SLACK = 3  # The bound then creeps up for long, as the noise takes over from the weak axes.
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
 
@@ -53,7 +56,9 @@ class Trainer:
         cooling = max(period, min(_COOLING_ROWS // len(table), _MOST_EXTRA_COOLING))
         self.schedule = Schedule(max_iter, tolerance, period, cooling)
         self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
+        self.row_pace = _DEEP_PACE if self.model.hidden else 1.0
         self.refit_every = REFIT_EVERY * max(1, min(len(table), _REFIT_ROWS) // (4 * batch_size))
+        self.refit_every *= min(1 + table.n_columns // 200, 3)
         self.survey = Survey(guide, self.batches, self.workers)
         by_row = guide.store.by_row()
         self.row_optimiser = RowAdam(*by_row, per_pass) if by_row else None
@@ -95,14 +100,22 @@ class Trainer:
             for layer in model.layers:
                 layer.mapping.constrain()
             if self.row_optimiser is not None:
-                self.row_optimiser.step(rows.index, by_row, schedule.factor)
+                self.row_optimiser.step(rows.index, by_row, schedule.factor * self.row_pace)
             total = (total * rows.scale + bound.shared) / model.n_rows
             self._recent.append(torch.stack([total, model.shape()]))
         schedule.step += 1
         if schedule.climbing and schedule.step % max(self.batches.per_pass, 8) == 0:
             gauge.recentre(guide, workers)
-        if schedule.step >= REFIT_FROM and schedule.step % self.refit_every == 0:
-            self.survey.refit(schedule.step, _REFIT_ROWS, not schedule.climbing)
+        if (
+            model.hidden
+            and self.row_optimiser
+            and schedule.step % max(self.batches.per_pass, 4) == 1
+        ):
+            gauge.rescale_hidden(guide, workers)
+        if schedule.step >= REFIT_FROM and (schedule.step - REFIT_FROM) % self.refit_every == 0:
+            self.survey.refit(
+                schedule.step, _REFIT_ROWS, not schedule.climbing or schedule.step >= _FREE_FROM
+            )
 
     def run(self, until: float = math.inf, after_review: Callable[[], None] | None = None) -> None:
         """Train until the schedule ends or step ``until``. Ctrl-C keeps the best state so far."""
@@ -138,7 +151,9 @@ class Trainer:
         if not (math.isfinite(bound) and self.optimiser.moments.isfinite().all()):
             raise FloatingPointError("the bound or its gradient is not finite")
         if self.schedule.step % self.schedule.period == 0:
-            self.schedule.review(self.history[:, 0])
+            late = max(self.schedule.step / self.batches.per_pass / _FREE_FROM, 1)
+            slack = _FULL_SLACK * late**2 if self.model.noise_kind() == "full" else 1
+            self.schedule.review(self.history[:, 0], slack)
         if self._best is None or bound > self._best[0]:
             self._best = bound, self.state()
 
@@ -185,10 +200,10 @@ class Trainer:
             tensor.copy_(tensors.pop(name))
         self.pair.load_state_dict(tensors)
 
-    def settle(self) -> None:
+    def settle(self, free: bool = True) -> None:
         """Leave the closed forms at their averages over draws of X, for prediction."""
         self.survey.average()
-        self.survey.refit(0, _LAST_REFIT_ROWS, free=True, every=True)
+        self.survey.refit(0, _LAST_REFIT_ROWS, free, every=True)
         if any(layer.likelihood.refits for layer in self.model.layers):
             self.survey.average()
         if not all(part.isfinite().all() for part in self.model.state_dict().values()):

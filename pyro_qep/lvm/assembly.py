@@ -15,6 +15,7 @@ from ..parts import (
     CovariateMapping,
     DeepLatents,
     HiddenLayer,
+    HiddenNoise,
     JointLatents,
     JointNoise,
     Latents,
@@ -35,7 +36,6 @@ COUPLINGS: dict[str, tuple[type[Latents], type[Noise]]] = {
 EFFECTS = {"linear": SparseMapping, "kernel": CovariateMapping}
 MOST_LAYERS, MOST_WIDTH = 8, 256
 FEWEST_FOR_TOTALS = 5  # columns of counts. The total of fewer is data, not depth.
-_HIDDEN_FLOOR = 1e-4
 
 
 def coupled(coupling: str) -> tuple[type[Latents], type[Noise]]:
@@ -86,7 +86,7 @@ def hidden_layers(sizes: Sequence[int], q: Any, kernel: Any, **mapping: Any) -> 
     return [
         HiddenLayer(
             SparseMapping(n_inputs, n_outputs, kernel=kernel, **mapping),
-            RowNoise(n_outputs, q, kind="column", floor=_HIDDEN_FLOOR),
+            HiddenNoise(n_outputs, q),
             f"H{number}",
             first,
         )

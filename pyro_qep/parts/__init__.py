@@ -6,7 +6,7 @@ whitened inducing values have the guide N(W, S).
 """
 
 from .covariates import CovariateMapping
-from .deep import DeepLatents, HiddenLayer
+from .deep import DeepLatents, HiddenLayer, HiddenNoise
 from .latents import JointLatents, Latents
 from .layer import Layer
 from .likelihoods.base import Likelihood
@@ -27,6 +27,7 @@ __all__ = [
     "CovariateMapping",
     "DeepLatents",
     "HiddenLayer",
+    "HiddenNoise",
     "JointLatents",
     "JointNoise",
     "Latents",

@@ -17,6 +17,7 @@ from .. import kernels
 from .latents import LOWEST_Q, Latents, Plate
 from .layer import Held, Layer
 from .likelihoods.base import BoundedRows, Likelihood
+from .likelihoods.row import RowNoise
 from .mapping import SparseMapping
 from .marginal import Tangent
 from .rows import Rows
@@ -48,8 +49,21 @@ class DeepLatents(Latents):
         return pad(top, (0, X.size(-1) - self.n_axes))
 
 
+class HiddenNoise(RowNoise):
+    """A variance for each hidden axis. All keep one prior for their signal, which pins their scale."""
+
+    def __init__(self, n_columns: int, q: float | str) -> None:
+        super().__init__(n_columns, q, kind="column", floor=1e-4)
+        self.q = Shape(q, LOWEST_Q)
+
+    def _with_gains(self, frame: Any) -> Any:
+        return replace(frame, gain=frame.scale**-2)
+
+
 class HiddenLayer(Layer):
     """It reads some of a row's latents, and explains those that follow them."""
+
+    collapses = False
 
     def __init__(self, mapping: SparseMapping, likelihood: Likelihood, name: str, first: int):
         super().__init__(mapping, likelihood, name, first=first)
@@ -59,7 +73,7 @@ class HiddenLayer(Layer):
         return rows.holding(X[..., self.writes])
 
     def forward(self, X: Tensor, rows: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
-        """X with this layer's outputs beside it. They are scored before the step on offer."""
+        """X with this layer's outputs beside it."""
         self.catch_up()
         with kernels.sampled(self.mapping.kernel, f"{self.name}.kernel"):
             f = self.mapping(X[..., self.reads], rows)

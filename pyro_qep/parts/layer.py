@@ -77,6 +77,11 @@ class Layer(nn.Module):
         f = self.mapping(X[..., self.reads], rows, None if held is None else held.whitener)
         return f, self.targets(X, rows)
 
+    @property
+    def collapses(self) -> bool:
+        """Whether rows are scored after the natural step, which is right where it is exact."""
+        return self.likelihood.rate == 1
+
     def rate(self, rows: Rows) -> float:
         """How far a natural step goes.
 
@@ -111,8 +116,8 @@ class Layer(nn.Module):
     def forward(self, X: Tensor, rows: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
         """The Pyro sites: score Y, the table that ``rows`` holds, or generate one.
 
-        In training mode Y is scored after a natural step, as the collapsed bound does. The step is
-        only on offer: it is adopted if an optimiser moves this layer's parameters before its next
+        In training mode a natural step is taken, and where it ``collapses`` Y is scored after it.
+        The step is only on offer: it is adopted if an optimiser moves this layer's parameters before its next
         use. That lets stock ``SVI`` train the layer, while a mere evaluation changes nothing.
         """
         self.catch_up()
@@ -126,8 +131,9 @@ class Layer(nn.Module):
 
     def _step_on_offer(self, f: Marginal, targets: Rows) -> Marginal:
         if self.training and (mark := self._mark()) is not None:
-            f = self.natural_step(f, targets)
-            self._offer = (mark, f.detach(), targets) if torch.is_grad_enabled() else None
+            after = self.natural_step(f, targets)
+            self._offer = (mark, after.detach(), targets) if torch.is_grad_enabled() else None
+            return after if self.collapses else f
         return f
 
     def catch_up(self, *_: object) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 from torch import Tensor
 from torch.linalg import vecdot
@@ -51,7 +52,15 @@ class Marginal:
     gram: Callable[[], Tensor] | None = None  # gives the exact k(X, X)
 
     def detach(self) -> "Marginal":
-        return replace(self, a=self.a.detach(), prior=self.prior.detach(), gram=None)
+        twin, known = replace(self, a=self.a.detach(), prior=self.prior.detach()), vars(self)
+        vars(twin).update({n: known[n].detach() for n in ("mean", "variance") if n in known})
+        twin.notes = self.notes
+        return twin
+
+    @cached_property
+    def notes(self) -> dict[str, Any]:
+        """For a likelihood to keep what both its bound and its sites need."""
+        return {}
 
     @cached_property
     def mean(self) -> Tensor:

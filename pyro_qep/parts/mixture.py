@@ -18,7 +18,7 @@ from .draws import Generator, choose, normal_like
 
 MOST_AXES, MOST_ROWS = 64, 6000
 _SIZES, _ROWS_A_PART = (2, 4, 8, 16, 32, 64), 8
-_STEPS, _FOLDS = 12, 3
+_STEPS, _FOLDS, _SHARPENING = 12, 3, 3
 
 
 @dataclass(eq=False)
@@ -83,7 +83,7 @@ def _maximise(shares: Tensor, first: Tensor, second: Tensor) -> Mixture:
     return Mixture((counts / len(first)).log(), means, torch.linalg.inv(covariance).contiguous())
 
 
-def _fitted(size: int, first: Tensor, second: Tensor) -> Mixture:
+def _fitted(size: int, first: Tensor, second: Tensor, variance: Tensor | None = None) -> Mixture:
     """EM, from k-means on the first rows. The rows are in random order."""
     centres = first[:size]
     for _ in range(4):
@@ -91,7 +91,22 @@ def _fitted(size: int, first: Tensor, second: Tensor) -> Mixture:
         centres = shares.T @ first / shares.sum(0).clamp(min=1)[:, None]
     for _ in range(_STEPS):
         shares = _maximise(shares, first, second).log_terms(first, second).softmax(-1)
-    return _maximise(shares, first, second)
+    found = _maximise(shares, first, second)
+    return found if variance is None else _deconvolved(found, shares, variance)
+
+
+def _deconvolved(blurred: Mixture, shares: Tensor, variance: Tensor) -> Mixture:
+    """Take out the rows' own doubt, by EM in which a part's rows share one Gaussian likelihood."""
+    doubt = (shares.T @ variance + variance.mean(0)) / (shares.sum(0) + 1)[:, None]
+    covariance, means, precisions = blurred.precisions.inverse(), blurred.means, blurred.precisions
+    values, vectors = torch.linalg.eigh(covariance - doubt.diag_embed())
+    root = vectors * values.clamp(min=0).sqrt()[:, None] / doubt[:, :, None]
+    evidence, pull = (1 / doubt - 1).clamp(min=0).diag_embed(), blurred.means / doubt
+    for _ in range(_SHARPENING):
+        posterior = (evidence + precisions).inverse()
+        means = (posterior @ (pull[..., None] + precisions @ means[..., None])).squeeze(-1)
+        precisions = (posterior + (posterior @ root) @ (posterior @ root).mT).inverse()
+    return Mixture(blurred.log_weights, means, precisions.contiguous())
 
 
 def learn(mean: Tensor, variance: Tensor) -> Mixture | Standard:
@@ -122,7 +137,9 @@ def learn(mean: Tensor, variance: Tensor) -> Mixture | Standard:
     if ((logs + weights.log()).logsumexp(-1) - logs[:, 0]).mean() < 0.02:
         return Standard()
     kept = [
-        (w, _fitted(k, first, second)) for w, k in zip(weights[1:], sizes, strict=False) if w > 0.04
+        (w, _fitted(k, first, second, std.square()))
+        for w, k in zip(weights[1:], sizes, strict=False)
+        if w > 0.04
     ]
     kept.append((weights[0] + 0.01, plain))
     log_weights = torch.cat([part.log_weights + math.log(weight) for weight, part in kept])

@@ -21,7 +21,7 @@ class Rows:
     index: Tensor | slice | None = None  # where they are in their table; None if they are all of it
     size: int = 0  # rows in the batch, all workers together; by default these
     n_table: int = 0  # rows in the table; by default the batch's
-    basis: Tensor | None = None  # [R, D], orthonormal. W is then kept in its span.
+    basis: Tensor | None = None  # [R, D]. In products with W, ``scores`` times it stands in.
 
     def __post_init__(self) -> None:
         self.size = self.size or len(self)

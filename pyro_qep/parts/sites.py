@@ -16,7 +16,6 @@ from .marginal import Marginal, Tangent
 from .rows import Rows
 
 Reduce = Callable[[list[Tensor]], list[Tensor]]
-_CONJUGATE_STEPS = 2
 
 
 def alone(sums: list[Tensor]) -> list[Tensor]:
@@ -71,18 +70,24 @@ class CellSites:
     gain: Tensor | None  # [D], how the columns' weights differ on the whole
     mean: Tensor  # of f, where the sites touch the likelihood
     slopes: Tensor  # w (y - mean): the likelihood's gradient there
+    steps: int = 2
 
     def step(self, a: Tensor, old: Inducing, scale: float, rate: float, reduce: Reduce) -> Inducing:
-        weights = scale * self.weights.to(a.dtype)
-        by_row = (weights if self.gain is None else weights / self.gain.to(a.dtype)).mean(-1, True)
+        weights = self.weights.to(a.dtype)
+        even = (
+            weights.new_ones(weights.size(-1)) if self.gain is None else 1 / self.gain.to(weights)
+        )
+        by_row = (weights @ even * (scale / len(even))).unsqueeze(-1)
         sums, pull = reduce([sum_over_rows(a * by_row, a), scale * sum_over_rows(a, self.slopes)])
         new = _spreads(old, sums, self.gain, rate)
 
         def curvature(direction: Tensor) -> Tensor:
-            (data,) = reduce([sum_over_rows(a, weights * (a @ direction.to(a.dtype)))])
+            (data,) = reduce([scale * sum_over_rows(a, (a @ direction.to(a.dtype)).mul_(weights))])
             return torch.lerp(old.times(direction), data + direction, rate)
 
-        return new.with_mean(old.mean + _conjugate(curvature, rate * (pull - old.mean), new.solve))
+        return new.with_mean(
+            old.mean + _conjugate(curvature, rate * (pull - old.mean), new.solve, self.steps)
+        )
 
     def information(self, tangent: Tangent) -> Tensor:
         return (tangent.full * self.weights[:, None]) @ tangent.full.mT
@@ -96,12 +101,15 @@ Sites = RowSites | CellSites
 
 
 def _conjugate(
-    curvature: Callable[[Tensor], Tensor], residual: Tensor, solve: Callable[[Tensor], Tensor]
+    curvature: Callable[[Tensor], Tensor],
+    residual: Tensor,
+    solve: Callable[[Tensor], Tensor],
+    steps: int,
 ) -> Tensor:
     """A few preconditioned steps towards curvature^-1 residual, each column on its own."""
     move, direction = torch.zeros_like(residual), torch.zeros_like(residual)
     last = torch.ones_like(residual[0])
-    for _ in range(_CONJUGATE_STEPS):
+    for _ in range(steps):
         guess = solve(residual)
         size = (guess * residual).sum(0)
         direction, last = guess + direction * (size / last), size.clamp(min=1e-200)

@@ -1,10 +1,8 @@
 """Counts, by a negative binomial with an exposure for each row."""
 
-import math
 from typing import Any
 
 import torch
-from scipy.stats import nbinom
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
@@ -33,18 +31,21 @@ class _Rows(torch.autograd.Function):
     """Each row's sum of y g - (y + size) softplus(g), bounded, with few passes over the cells."""
 
     @staticmethod
-    def forward(ctx: Any, logit: Tensor, variance: Tensor, size: Tensor, rows: Rows) -> Tensor:
+    def forward(
+        ctx: Any, logit: Tensor, variance: Tensor, size: Tensor, rows: Rows, notes: dict
+    ) -> Tensor:
         bound, slope, bend = _tilted(logit, variance)
         trials = rows.masked(rows.values + size)
         slope = torch.addcmul(rows.values, trials, slope, value=-1)
         ctx.save_for_backward(slope, bend.mul_(trials), rows.masked(bound))
+        notes["sites"] = slope, bend
         return (rows.values * logit).addcmul_(trials, bound, value=-1).sum(-1)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         (slope, bend, bound), by_row = ctx.saved_tensors, gradient[..., None]
         by_size = -gradient.flatten() @ bound.flatten(0, -2)
-        return slope * by_row, bend * (by_row * -0.5), by_size, None
+        return slope * by_row, bend * (by_row * -0.5), by_size, None, None
 
 
 class Counts(Likelihood):
@@ -137,17 +138,24 @@ class Counts(Likelihood):
         terms = (y + size).lgamma() - size.lgamma() - (y.double() + 1).lgamma()
         return size.new_zeros(len(rows)).index_add(0, row, terms[which])
 
-    def expect(self, mean: Tensor, variance: Tensor, rows: Rows) -> Tensor:
+    def expect(
+        self, mean: Tensor, variance: Tensor, rows: Rows, notes: dict | None = None
+    ) -> Tensor:
         """A lower bound in closed form."""
         logit = self._logit(mean, rows)
-        terms = _Rows.apply(logit, variance.expand_as(logit), self._size(mean), rows)
+        terms = _Rows.apply(
+            logit, variance.expand_as(logit), self._size(mean), rows, {} if notes is None else notes
+        )
         return terms + self._constant(rows)
 
+    def expected_log_density(self, f: Marginal, rows: Rows) -> Tensor:
+        return self.expect(f.mean, f.variance, rows, f.notes)
+
     def sites(self, f: Marginal, rows: Rows) -> Sites:
-        _, slope, bend = _tilted(self._logit(f.mean, rows), f.variance)
-        trials = rows.masked(rows.values + self._size(f.mean))
-        slope = torch.addcmul(rows.values, trials, slope, value=-1)
-        return CellSites(bend.mul_(trials), self.gain, f.mean, slope)
+        if "sites" not in f.notes:
+            self.expected_log_density(f, rows)
+        slope, bend = f.notes["sites"]
+        return CellSites(bend, self.gain, f.mean, slope, steps=1)
 
     def distances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
         """Between the square roots of counts and of means, each column weighed by its spread."""
@@ -165,23 +173,3 @@ class Counts(Likelihood):
     def moments(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
         mean, variance = self.decode(f, rows)
         return mean, variance + mean + (mean.square() + variance) / self._size(mean)
-
-    def surprise(self, f: Marginal, rows: Rows) -> Tensor:
-        """The root mean square of the normal quantile over the count's step in the CDF.
-
-        Under the model its square averages 1 at any depth, which residuals of sparse counts do not
-        do row by row.
-        """
-        mean, variance = (part.cpu().numpy() for part in self.moments(f, rows))
-        chance = mean / variance.clip(mean * (1 + 1e-9))
-        size, y = mean * chance / (1 - chance), rows.values.cpu().numpy()
-        ends = (torch.tensor(nbinom.sf(y - shift, size, chance)).to(f.mean) for shift in (0, 1))
-        return normal_size(*ends)
-
-
-def normal_size(low: Tensor, high: Tensor) -> Tensor:
-    """The root mean square of a standard normal between two values of its CDF."""
-    a, b = (torch.special.ndtri(end.clamp(1e-300, 1 - 1e-16)) for end in (low, high))
-    first, second = (z * (-z * z / 2).exp() / math.sqrt(2 * math.pi) for z in (a, b))
-    wide = (high - low > 1e-6 * high) & (low > 1e-290)
-    return torch.where(wide, 1 + (first - second) / (high - low), b * b).clamp(min=0).sqrt()

@@ -72,7 +72,7 @@ def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
         dense &= found.gap_cells <= _MOST_GAP_CELLS
         frame, variance = (_dense if dense else _low_rank)(found, sample, variances, spare / sample)
         gain = size / 2 * (variances.log().mean() - variance.log())
-        if gain > worth + 0.02 + 0.8 * min(size / found.n_rows, 1) or len(kinds) == 1:
+        if gain > worth + 0.08 + 0.8 * min(size / found.n_rows, 1) or len(kinds) == 1:
             return frame, variance
     variance = variances.log().mean().exp()
     if "shared" in kinds and size / 2 * (variances.mean() / variance).log() <= worth:

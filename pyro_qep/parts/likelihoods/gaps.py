@@ -30,7 +30,12 @@ class Seen:
     @cached_property
     def _encoded(self) -> Rows:
         values = self.frame.encode(self.rows.values)
-        return self.rows if values is self.rows.values else self.rows.holding(values, self.mask)
+        if values is self.rows.values:
+            return self.rows
+        encoded = self.rows.holding(values, self.mask)
+        if self.rows.basis is not None:
+            encoded.basis, encoded.scores = self.frame.encode(self.rows.basis), self.rows.scores
+        return encoded
 
     def _total(self, columns: Tensor | float) -> Any:
         if not isinstance(columns, Tensor):

@@ -147,18 +147,24 @@ class Noise(Likelihood):
     def refit(
         self, survey: list[tuple[Marginal, Rows]], n_rows: int, free: bool, reduce: Reduce
     ) -> Inducing | None:
+        free = free or self.frame.kind == "full"
         kinds = self.kinds if free or "full" not in self.kinds else self.kinds[:-1] or ("column",)
         if kinds == ("shared",) or n_rows < 4:
             return None
         old, before = survey[0][0].inducing, self.frame
         found = self._residuals(survey, n_rows, reduce)
         self.slot.value, variance = covariance.estimate(found, kinds)
+        self.slot.value = self._with_gains(self.frame)
         change = variance.log() - self.log_typical
         if self.log_typical.requires_grad:
             self.log_typical += change
         eye = torch.eye(len(old.mean), dtype=old.mean.dtype, device=old.mean.device)
         precision = torch.lerp(eye, old.precision, (-change).exp())
         return inducing(self.frame.encode(before.decode(old.mean)), precision, self.gain)
+
+    def _with_gains(self, frame: Frame) -> Frame:
+        """By default each direction's signal has the prior variance that it has shown."""
+        return frame
 
     def _residuals(
         self, survey: list[tuple[Marginal, Rows]], n_rows: int, reduce: Reduce
