@@ -34,7 +34,10 @@ def contest(table: pd.DataFrame, seed: int) -> dict[str, dict[str, float]]:
         filled, theirs = pd.DataFrame(filled, columns=table.columns), {}
         for name in ours:  # The other columns are filled in without this one.
             others = ((numbers - centre) / spread).drop(columns=name)
-            others, seen = IterativeImputer(random_state=seed).fit_transform(others), holed[name].notna()
+            others, seen = (
+                IterativeImputer(random_state=seed).fit_transform(others),
+                holed[name].notna(),
+            )
             levels, codes = np.unique(holed[name][seen], return_inverse=True)
             regression = LogisticRegression(max_iter=1000).fit(others[seen], codes)
             theirs[name] = pd.DataFrame(regression.predict_proba(others), columns=levels)
@@ -46,7 +49,10 @@ def contest(table: pd.DataFrame, seed: int) -> dict[str, dict[str, float]]:
 
     return {
         "QEPLVM": {"log loss": log_loss(ours, table, hidden), "error": error(lvm.impute(holed))},
-        "regressions": {"log loss": log_loss(theirs, table, hidden), "error": error(filled * spread + centre)},
+        "regressions": {
+            "log loss": log_loss(theirs, table, hidden),
+            "error": error(filled * spread + centre),
+        },
     }
 
 

@@ -47,7 +47,9 @@ def main() -> None:
             for noise in ("auto", "shared") if seed < arguments.shared_seeds else ("auto",):
                 for method, settings in FITS.items():
                     found = run(*parts, seed, noise=noise, **settings)
-                    results.add({"data": name, "method": method, "noise": noise, "seed": seed} | found)
+                    results.add(
+                        {"data": name, "method": method, "noise": noise, "seed": seed} | found
+                    )
             for method, kind in maps.items():
                 errors = neighbour_errors(kind(random_state=seed).fit_transform(parts[0]), parts[1])
                 named = {"data": name, "method": method, "noise": "", "seed": seed}

@@ -46,7 +46,9 @@ def limbs(trials: tuple[pd.DataFrame, pd.DataFrame], seed: int) -> dict[str, dic
     for name, first, last in (("leg", "rfemur_rx", "rtoes_rx"), ("body", "thorax_rx", "rthumb_rz")):
         holed = test.copy()
         holed.loc[62:, first:last] = np.nan
-        parts = (np.degrees(part.to_numpy()) for part in (test, *lvm.impute(holed, return_std=True)))
+        parts = (
+            np.degrees(part.to_numpy()) for part in (test, *lvm.impute(holed, return_std=True))
+        )
         found[f"QEPLVM, {name}"] = errors(next(parts), holed.isna().to_numpy(), *parts)
     return found
 
@@ -57,7 +59,11 @@ def main() -> None:
     genes = pd.read_csv(locate(arguments.data, "spellman_yeast.csv"), index_col="orf").to_numpy()
     results = Results(arguments.out, "imputation")
     trials = mocap(arguments.data)[0], mocap(arguments.data, "test")[0]
-    studies = ("CMU 35", limbs, trials), ("Frey", frey, faces.astype(float)), ("yeast", yeast, genes)
+    studies = (
+        ("CMU 35", limbs, trials),
+        ("Frey", frey, faces.astype(float)),
+        ("yeast", yeast, genes),
+    )
     for seed in range(arguments.seeds):
         for name, study, table in studies:
             for method, figures in study(table, seed).items():

@@ -27,7 +27,7 @@ def stretches(lvm, test, side, length: int) -> dict[str, float]:
 
 
 def jumping(seed: int, n_rows: int = 400) -> tuple[np.ndarray, np.ndarray]:
-    """Two slow axes that jump about every 40 rows, seen through ten noisy columns; and the truth."""
+    """Two slow axes that jump about every 40 rows, in ten noisy columns; and the truth."""
     generator, time = np.random.default_rng(seed), np.arange(n_rows)[:, None]
     levels = generator.normal(size=(n_rows, 2))[np.cumsum(generator.random(n_rows) < 0.025)]
     latent = levels + 0.3 * np.sin(time / [9, 14])
@@ -46,8 +46,19 @@ def main() -> None:
         (table, clean), side = jumping(seed), {"time": np.arange(400)}
         for q in ("learn", 2):
             lvm = fit(table, seed, side, n_components=3, q=q)
-            error, score = rms(lvm.inverse_transform(lvm.embedding_) - clean), lvm.score(table, **side)
-            jumps.add({"q": str(q), "seed": seed, "error": error, "bound": score, "latent q": lvm.latent_q_})
+            error, score = (
+                rms(lvm.inverse_transform(lvm.embedding_) - clean),
+                lvm.score(table, **side),
+            )
+            jumps.add(
+                {
+                    "q": str(q),
+                    "seed": seed,
+                    "error": error,
+                    "bound": score,
+                    "latent q": lvm.latent_q_,
+                }
+            )
     frames.summarise("frames")
     jumps.summarise("q")
 

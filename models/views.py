@@ -10,7 +10,12 @@ VIEWS = {"kar": range(64), "fou": range(64, 140), "zer": range(140, 187)}
 KNOWN = 140
 FITS = {
     "views": {"views": VIEWS},
-    "views, linear kernel, as in MOFA": {"views": VIEWS, "kernel": "linear", "noise": "column", "q": 2},
+    "views, linear kernel, as in MOFA": {
+        "views": VIEWS,
+        "kernel": "linear",
+        "noise": "column",
+        "q": 2,
+    },
     "one table": {},
 }
 

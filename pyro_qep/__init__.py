@@ -6,7 +6,7 @@ Names load on first use, so that ``pyro-qep --help`` does not wait for torch.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+from .version import __version__  # noqa: F401
 
 _HOMES = {
     "QExponential": "distributions",

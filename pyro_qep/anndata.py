@@ -1,10 +1,14 @@
 """The QEP-LVM in scanpy's manner."""
 
+import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from .estimators import QEPLVM
+from .text import listed
 
 
 def qep(
@@ -16,8 +20,12 @@ def qep(
     covariates: str | list[str] | None = None,
     prior_mean: Any = None,
     prior_std: Any = None,
+    exposure: Any = None,
+    time: Any = None,
+    sequence: Any = None,
     key_added: str = "X_qep",
     copy: bool = False,
+    return_model: bool = False,
     random_state: Any = 0,
     **options: Any,
 ) -> Any:
@@ -25,39 +33,111 @@ def qep(
 
     Also writes the spreads to ``obsm["X_qep_std"]`` and a summary to ``uns["qep"]``. With
     another ``key_added``, these are ``obsm[key]``, ``obsm[key + "_std"]`` and ``uns[key]``.
-    Other options go to ``QEPLVM``. Returns a copy if ``copy``, and otherwise nothing.
+    Other options go to ``QEPLVM``. Returns a copy if ``copy``, the estimator if
+    ``return_model``, both as a pair if both, and otherwise nothing.
 
     :param layer: use this layer in place of ``X``. Sparse input stays sparse.
     :param mask_var: the genes to use: a boolean array, a column of ``var``, or ``None`` for
         all. By default, ``var["highly_variable"]`` if it is there.
     :param covariates: columns of ``obs``, such as a batch, to keep out of the latent space.
-    :param prior_mean: as in ``QEPLVM.fit``, or a column of ``obs``; likewise ``prior_std``.
+    :param prior_mean: as in ``QEPLVM.fit``, or a column of ``obs``; likewise ``prior_std``,
+        ``exposure``, ``time`` and ``sequence``.
     """
+    matrix, mask = _matrix(adata, layer), _gene_mask(adata, mask_var)
+    genes = adata.var_names[mask]
+    given = {"prior_mean": prior_mean, "prior_std": prior_std, "exposure": exposure}
+    side = _side(adata, given | {"time": time, "sequence": sequence, "covariates": covariates})
+    lvm = QEPLVM(n_components, random_state=random_state, **options)
+    lvm.fit(matrix if mask.all() else matrix[:, mask], **side)
+    lvm.feature_names_in_, lvm.layer_ = genes.to_numpy(object), layer
+    adata = adata.copy() if copy else adata
+    _write(adata, lvm, key_added, layer, lvm.embedding_, lvm.embedding_std_)
+    if return_model:
+        return (adata, lvm) if copy else lvm
+    return adata if copy else None
+
+
+def ingest(
+    adata: Any,
+    lvm: QEPLVM,
+    *,
+    layer: Any = "auto",
+    key_added: str = "X_qep",
+    copy: bool = False,
+    **side: Any,
+) -> Any:
+    """Place new cells with a fitted model, and write them as ``qep`` does.
+
+    Genes are matched by name. Those that the cells lack are gaps, with a warning.
+
+    :param layer: by default the one that the model was fitted on; ``None`` is ``X``.
+    :param side: as in ``qep``; by default the columns of ``obs`` that the model was fitted with.
+    """
+    layer = getattr(lvm, "layer_", None) if layer == "auto" else layer
+    matrix, known = _matrix(adata, layer), lvm.side_names_
+    if not hasattr(lvm, "feature_names_in_"):
+        raise ValueError("the model has no names of genes: fit it by qep, or on a data frame")
+    genes = pd.Index(lvm.feature_names_in_)
+    if not genes.equals(adata.var_names):
+        matrix = _matched(matrix, adata.var_names, genes)
+    side = {name: own if name == "covariates" else own[0] for name, own in known.items()} | side
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        mean, std = map(np.asarray, lvm.transform(matrix, return_std=True, **_side(adata, side)))
+    adata = adata.copy() if copy else adata
+    _write(adata, lvm, key_added, layer, mean, std)
+    return adata if copy else None
+
+
+def _matched(matrix: Any, have: pd.Index, want: pd.Index) -> Any:
+    twice = [*have[have.duplicated() & have.isin(want)], *want[want.duplicated()]]
+    if twice:
+        raise ValueError(f"genes cannot be matched, as these names are repeated: {listed(twice)}")
+    places = have.get_indexer(want)
+    if (lacking := places < 0).mean() > 0.5:
+        raise ValueError(
+            f"the cells lack {lacking.sum():,} of the model's {len(want):,} genes: "
+            f"{listed(want[lacking])}"
+        )
+    matrix = matrix[:, places]
+    if not lacking.any():
+        return matrix
+    warnings.warn(
+        f"The cells lack these genes, which are taken as gaps: {listed(want[lacking])}.",
+        stacklevel=3,
+    )
+    if not sparse.issparse(matrix):
+        return np.where(lacking, np.nan, matrix)
+    gaps = sparse.csr_array(np.where(lacking, np.nan, 0)[None])[np.zeros(matrix.shape[0], int)]
+    return sparse.csr_array(matrix) + gaps
+
+
+def _matrix(adata: Any, layer: str | None) -> Any:
     if adata.isbacked:
         raise ValueError("this AnnData is backed by a file: pass adata.to_memory()")
     matrix = adata.X if layer is None else _entry(adata, "layers", layer)
     if matrix is None:
         raise ValueError("adata.X is empty: name a layer")
-    mask = _gene_mask(adata, mask_var)
-    side = {"prior_mean": prior_mean, "prior_std": prior_std}
-    side = {n: _entry(adata, "obs", v) if isinstance(v, str) else v for n, v in side.items()}
-    if covariates is not None:
-        names = [covariates] if isinstance(covariates, str) else covariates
-        side["covariates"] = {name: _entry(adata, "obs", name) for name in names}
-    lvm = QEPLVM(n_components, random_state=random_state, **options)
-    lvm.fit(matrix if mask.all() else matrix[:, mask], **side)
+    return matrix
 
-    adata = adata.copy() if copy else adata
-    adata.obsm[key_added], adata.obsm[f"{key_added}_std"] = lvm.embedding_, lvm.embedding_std_
+
+def _side(adata: Any, given: dict[str, Any]) -> dict[str, Any]:
+    side = {n: _entry(adata, "obs", v) if isinstance(v, str) else v for n, v in given.items()}
+    if isinstance(names := given.get("covariates"), list | tuple):
+        side["covariates"] = pd.DataFrame({name: _entry(adata, "obs", name) for name in names})
+    return side
+
+
+def _write(adata: Any, lvm: QEPLVM, key: str, layer: str | None, mean: Any, std: Any) -> None:
+    adata.obsm[key], adata.obsm[f"{key}_std"] = mean, std
     settings = lvm.get_params(deep=False) | {"layer": layer}
-    adata.uns["qep" if key_added == "X_qep" else key_added] = {
+    adata.uns["qep" if key == "X_qep" else key] = {
         "params": {n: v for n, v in settings.items() if isinstance(v, str | int | float)},
         "relevance": lvm.relevance_,
         "n_active_dims": lvm.n_active_dims_,
         "q": lvm.q_,
         "converged": lvm.converged_,
     }
-    return adata if copy else None
 
 
 def _entry(adata: Any, part: str, name: str) -> Any:

@@ -19,9 +19,9 @@ import torch.distributed
 
 from .. import estimators, tables
 from ..estimators import QEPLVM, QEPClassifier
-from ..tables import Dataset, Layout, Roles
+from ..tables import Dataset, Layout
 from ..tables.columns import is_missing
-from . import results
+from . import results, richer
 
 
 def _note(*lines: str) -> None:
@@ -39,12 +39,9 @@ def _load(arguments: Namespace, model: Any = None) -> Dataset:
     given = vars(arguments)
     layout = Layout(**{part.name: given[part.name] for part in fields(Layout)})
     sheet = tables.read(arguments.table, layout)
-    roles = Roles(given.get("columns"), arguments.drop, arguments.id, given.get("label"))
-    roles.covariates, flag = given.get("covariate", []), "--columns"
-    if model is not None:
-        roles.covariates = getattr(model, "side_names_", {}).get("covariates", [])
-        if hasattr(model, "feature_names_in_") and (sheet.matrix is None or sheet.matrix_names):
-            roles.columns, flag = list(model.feature_names_in_), "the model"
+    roles, flag = richer.roles(arguments, model), "--columns"
+    if hasattr(model, "feature_names_in_") and (sheet.matrix is None or sheet.matrix_names):
+        roles.columns, flag = list(model.feature_names_in_), "the model"
     data = tables.select(sheet, roles, flag)
     _note(*data.describe())
     return data
@@ -56,10 +53,14 @@ def _with_names(model: Any, data: Dataset) -> Any:
     return model
 
 
+def _estimator(arguments: Namespace, data: Dataset, **more: Any) -> QEPLVM:
+    return QEPLVM(**_options(arguments, QEPLVM) | richer.options(arguments, data) | more)
+
+
 def _fitted(lvm: QEPLVM, data: Dataset) -> QEPLVM:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Interrupted")
-        lvm.fit(data.values, covariates=data.covariates)
+        lvm.fit(data.values, **data.given())
     if lvm.interrupted_:
         raise KeyboardInterrupt
     return _with_names(lvm, data)
@@ -86,16 +87,13 @@ def _fitted_or_kept(lvm: QEPLVM, data: Dataset, out: Path) -> QEPLVM:
             ) from None
 
 
-def _fit_and_write(arguments: Namespace, data: Dataset) -> None:
+def _fit_and_write(arguments: Namespace, data: Dataset, image_shape: Any = None) -> None:
     shared = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "TORCHELASTIC_RUN_ID" in os.environ
     if shared:
         torch.distributed.init_process_group("gloo")
     elif vars(arguments).get("distributed"):
         raise ValueError("--distributed needs several processes: start the command by torchrun")
-    lvm, start = (
-        QEPLVM(**_options(arguments, QEPLVM) | {"distributed": shared}),
-        time.perf_counter(),
-    )
+    lvm, start = _estimator(arguments, data, distributed=shared), time.perf_counter()
     _fitted_or_kept(lvm, data, arguments.out)
     seconds = time.perf_counter() - start
     if shared:
@@ -103,7 +101,7 @@ def _fit_and_write(arguments: Namespace, data: Dataset) -> None:
         torch.distributed.destroy_process_group()
         if rank:
             return
-    results.write_fit(lvm, data, arguments.out, seconds)
+    results.write_fit(lvm, data, arguments.out, seconds, image_shape)
     print(
         f"{lvm.n_active_dims_} of {lvm.n_components} axes active, q = {lvm.q_:.2f}, "
         f"{lvm.n_iter_} steps in {seconds:.1f} s.\n"
@@ -130,14 +128,14 @@ def demo(arguments: Namespace) -> None:
     side = pd.DataFrame({"digit": digits.astype(str)})
     data = Dataset(pixels, list(pixels.columns), side, "digit", None, {"digit": "label"})
     _note(f"Fitting {len(pixels):,} handwritten digits of 8 by 8 pixels.")
-    _fit_and_write(arguments, data)
+    _fit_and_write(arguments, data, (8, 8))
 
 
 def transform(arguments: Namespace) -> None:
     results.check_target(arguments.out, arguments.table, arguments.model)
     lvm = QEPLVM.load(arguments.model)
     data = _load(arguments, lvm)
-    found = lvm.transform(data.values, return_std=True, covariates=data.covariates)
+    found = lvm.transform(data.values, return_std=True, **data.given())
     results.write_tables({arguments.out: results.embedding_table(data, *found)})
 
 
@@ -148,10 +146,10 @@ def impute(arguments: Namespace) -> None:
         results.check_target(path, arguments.table, arguments.model)
     lvm = QEPLVM.load(arguments.model) if arguments.model else None
     data = _load(arguments, lvm)
-    lvm = lvm or _fitted(QEPLVM(**_options(arguments, QEPLVM)), data)
-    parts = lvm.impute(data.values, return_std=True, covariates=data.covariates)
+    lvm = lvm or _fitted(_estimator(arguments, data), data)
+    parts = lvm.impute(data.values, return_std=True, **data.given())
     names = data.names or [f"x{i + 1}" for i in range(lvm.n_features_in_)]
-    frames = [tables.beside(data.side, pd.DataFrame(np.asarray(p), columns=names)) for p in parts]
+    frames = [tables.beside(data.side, pd.DataFrame(p).set_axis(names, axis=1)) for p in parts]
     results.write_tables(dict(zip(paths, frames, strict=False)))
     where = f" Wrote {paths[0]}, and their spreads to {paths[1]}" if out else ""
     _note(f"Filled {np.count_nonzero(parts[1]):,} cells.{where}")

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .. import __version__
+from ..version import __version__
 
 
 class _Parser(argparse.ArgumentParser):
@@ -40,6 +40,34 @@ def _rows(text: str) -> list[int]:
 
 def _batch_size(text: str) -> int | str:
     return text if text == "auto" else _count(text)
+
+
+def _widths(text: str) -> tuple[int, ...]:
+    return tuple(_rows(text)) if text else ()
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, sign, value = text.partition("=")
+    if not (name and sign and value):
+        raise argparse.ArgumentTypeError(f"must be NAME=COLUMNS, not {text!r}")
+    return name, value
+
+
+def _side_options(add: Any) -> None:
+    add("--time", metavar="NAME", help="the column of times or dates")
+    add("--sequence", metavar="NAME", help="the column that says which sequence a row is in")
+    add("--exposure", metavar="NAME", help="the column of exposures (default: a row's total count)")
+
+
+def _richer_options(add: Any) -> None:
+    several: dict[str, Any] = {"action": "append", "metavar": "NAMES"}
+    add("--covariate", **several, default=[], help="columns, such as a batch, to keep out")
+    add("--covariate-effect", choices=("linear", "kernel"), help="(default: linear)")
+    kinds = "continuous (the default), counts, binary, ordinal, categorical or auto"
+    add("--likelihood", action="append", metavar="[COLUMNS=]KIND", help=kinds)
+    views = "a view, and its columns: names, FIRST:LAST or a pattern such as 'rna_*'"
+    add("--views", "--view", action="append", type=_assignment, metavar="NAME=COLUMNS", help=views)
+    _side_options(add)
 
 
 def _character(text: str) -> str:
@@ -80,9 +108,8 @@ def _table_options(command: argparse.ArgumentParser, choose: bool = True) -> Non
     add("--keep-value", **values, help="a number that is data, though it looks like a code")
 
 
-def _model_options(command: argparse.ArgumentParser, sparse: bool = True) -> Any:
+def _model_options(command: argparse.ArgumentParser, sparse: bool = True, axes: int = 10) -> Any:
     add = command.add_argument_group("the model").add_argument
-    axes = 10 if sparse else 2
     add(
         "--n-components",
         type=_count,
@@ -107,6 +134,7 @@ def _model_options(command: argparse.ArgumentParser, sparse: bool = True) -> Any
         )
         add("--latent-prior", choices=("auto", "mixture", "standard"), help="that of new rows")
         add("--scoring", choices=("auto", "importance", "elbo"), help="how new rows are scored")
+        add("--hidden", type=_widths, metavar="H,H", help="widths of hidden layers, from the top")
         add("--n-inducing", type=_count, metavar="M", help="inducing inputs (default: 100)")
         add("--init", choices=("auto", "pca", "isomap", "tsne"), help="where the latents start")
         add("--max-iter", type=_count, metavar="N", help="most steps (default: 5000)")
@@ -139,13 +167,10 @@ def make_parser() -> argparse.ArgumentParser:
             )
         return made
 
-    covariate: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAMES"}
-    covariate["help"] = "columns, such as a batch, to keep out of the latent space"
-
     fit = command("fit", "fit a table, and write its embedding, model, report and summary", "")
     _table_options(fit)
     add = _model_options(fit)
-    add("--covariate", **covariate)
+    _richer_options(add)
     add("--encoder", action="store_true", help="embed rows by a network, in one pass")
     add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")
     add("--checkpoint-every", type=_count, metavar="N", help="least steps between checkpoints")
@@ -154,11 +179,12 @@ def make_parser() -> argparse.ArgumentParser:
     transform = command("transform", "embed new rows with a fitted model")
     transform.add_argument("model", type=Path, metavar="MODEL", help="a model.qep")
     _table_options(transform, choose=False)
+    _side_options(transform.add_argument_group("if not named as in training").add_argument)
 
     impute = command("impute", "fill a table's gaps; with --out, also write their spreads")
     impute.add_argument("model", type=Path, nargs="?", metavar="MODEL", help="(default: fit one)")
     _table_options(impute)
-    _model_options(impute)("--covariate", **covariate)
+    _richer_options(_model_options(impute))
 
     train = command("train", "fit a classifier to a table and its --label", "")
     _table_options(train)
@@ -172,11 +198,11 @@ def make_parser() -> argparse.ArgumentParser:
 
     validate = command("validate", "compare SVI with NUTS on a small table", "validation")
     _table_options(validate)
-    add = _model_options(validate, sparse=False)
+    add = _model_options(validate, sparse=False, axes=2)
     add("--num-chains", type=_count, metavar="N", help="(default: 4)")
     add("--num-samples", type=_count, metavar="N", help="draws a chain (default: 2000)")
 
-    _model_options(
-        command("demo", "fit the handwritten digits that come with scikit-learn", "demo")
-    )
+    demo = command("demo", "map the handwritten digits that come with scikit-learn", "demo")
+    _model_options(demo, axes=2)
+    demo.set_defaults(hidden=(10,))
     return parser

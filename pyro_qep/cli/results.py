@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import __version__
 from ..estimators import QEPLVM
 from ..inference.table import read
 from ..tables import Dataset, beside, write_csv
+from ..version import __version__
 
 FIT_FILES = ("embedding.csv", "model.qep", "outliers.csv", "report.png", "summary.json")
 MOST_SCORED_ROWS = 20_000
@@ -71,11 +71,13 @@ def embedding_table(data: Dataset, mean: np.ndarray, std: np.ndarray) -> pd.Data
     return beside(data.side, pd.DataFrame(np.hstack([mean, std]), columns=columns))
 
 
-def write_fit(lvm: QEPLVM, data: Dataset, folder: Path, seconds: float) -> None:
+def write_fit(
+    lvm: QEPLVM, data: Dataset, folder: Path, seconds: float, image_shape: Any = None
+) -> None:
     """If the report fails or is interrupted, the model is kept, and replaces no earlier one."""
     try:
         with staged(folder) as scratch:
-            _write_results(lvm, data, scratch, seconds)
+            _write_results(lvm, data, scratch, seconds, image_shape)
     except (Exception, KeyboardInterrupt) as error:
         earlier = any((folder / name).exists() for name in FIT_FILES)
         lvm.save(path := unused(folder / ("unreported.qep" if earlier else "model.qep")))
@@ -85,7 +87,9 @@ def write_fit(lvm: QEPLVM, data: Dataset, folder: Path, seconds: float) -> None:
         raise RuntimeError(f"{type(error).__name__}: {error}, {kept}") from error
 
 
-def _write_results(lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float) -> None:
+def _write_results(
+    lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float, image_shape: Any
+) -> None:
     from ..plots.report import fit_report
 
     n_rows = len(lvm.embedding_)
@@ -93,7 +97,7 @@ def _write_results(lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float) ->
     framed = isinstance(data.values, pd.DataFrame)
     by_row, by_cell = lvm.outlier_scores(
         data.values.iloc[rows] if framed else read(data.values, rows),
-        covariates=None if data.covariates is None else data.covariates.iloc[rows],
+        **data.given(rows),
     )
     names = np.array(data.names or [f"x{i + 1}" for i in range(by_cell.shape[1])])
     filled = np.nan_to_num(by_cell)
@@ -112,7 +116,11 @@ def _write_results(lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float) ->
         "n_iter": lvm.n_iter_,
         "converged": lvm.converged_,
         "seconds": round(seconds, 1),
-        "options": {n: v for n, v in lvm.get_params().items() if isinstance(v, str | int | float)},
+        "options": {
+            n: v for n, v in lvm.get_params().items() if isinstance(v, str | int | float | tuple)
+        },
+        "likelihood": dict(zip(names.tolist(), lvm.likelihood_.values(), strict=True)),
+        "view_relevance": lvm.view_relevance_.T.to_dict("list"),
         "label": data.label,
         "columns": data.names,
         "left_out": data.left_out,
@@ -122,5 +130,5 @@ def _write_results(lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float) ->
     side = data.side.iloc[rows].reset_index(drop=True)
     write_csv(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
     lvm.save(scratch / "model.qep")
-    fit_report(lvm, labels, by_row, by_cell, rows + 1).savefig(scratch / "report.png")
+    fit_report(lvm, labels, by_row, by_cell, rows + 1, image_shape).savefig(scratch / "report.png")
     write_json(summary, scratch / "summary.json")

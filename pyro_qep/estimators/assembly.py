@@ -17,7 +17,9 @@ def build(
     lvm: Any, table: Table, encoder: bool, n_inducing: int, floor: float, shallow: bool = False
 ) -> QEPLVMGuide:
     """With ``shallow``, the pair that a deep one starts from: its last hidden layer is X."""
-    side = {name: torch.tensor(table.side[name]) for name in KEPT_SIDE if name in table.side}
+    side: dict[str, Any] = {
+        name: torch.tensor(table.side[name]) for name in KEPT_SIDE if name in table.side
+    }
     kinds = lvm._kinds
     model = (QEPLVMModel if shallow else lvm.model_class)(
         len(table),

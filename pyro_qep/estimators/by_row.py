@@ -25,7 +25,7 @@ def _refuse(bad: Any, fault: str) -> None:
 
 
 def times(given: Any, n_rows: int) -> tuple[np.ndarray, bool]:
-    """Numbers, and whether they are seconds from dates or durations. By default, the rows' order."""
+    """Numbers, and whether they are seconds from dates or durations. By default, row order."""
     if given is None:
         return np.arange(n_rows, dtype=float), False
     column = _column(given, "time", n_rows)

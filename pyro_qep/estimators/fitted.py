@@ -94,7 +94,8 @@ class Fitted(BaseEstimator):
     def time_scales_(self) -> np.ndarray:
         """[Q]: each axis's time scale, in the units of ``time``, or in seconds for dates."""
         check_is_fitted(self)
-        return self.model_.latents.log_time_scale.detach().exp().cpu().numpy()[self.axis_order_]
+        scales: Any = self.model_.latents.log_time_scale
+        return scales.detach().exp().cpu().numpy()[self.axis_order_]
 
     def _to_embedding(self, latent: np.ndarray) -> np.ndarray:
         return latent[..., self.axis_order_] / self._lengthscale[self.axis_order_]
@@ -163,7 +164,7 @@ class Fitted(BaseEstimator):
         return self._rows_out(mean), spread
 
     def _rows_out(self, values: np.ndarray, X: Any = None) -> Any:
-        """With levels for codes. A frame if X is one or, without X, if named columns have levels."""
+        """With levels for codes. A frame if X is one or, with no X, if named columns are levels."""
         if X is None and any(self._kinds.levels) and hasattr(self, "feature_names_in_"):
             X = pd.DataFrame(index=range(len(values)))
         names = getattr(self, "feature_names_in_", getattr(X, "columns", range(values.shape[1])))

@@ -36,7 +36,7 @@ def to_numpy(value: Any) -> Any:
     if isinstance(value, np.ma.MaskedArray):
         numeric = value.dtype.kind in "fiub"
         holed = value.astype(float if numeric else object) if np.ma.is_masked(value) else None
-        value = value.data if holed is None else holed.filled(np.nan)
+        value = value.data if holed is None else np.ma.filled(holed, np.nan)
     if isinstance(value, np.ndarray) and value.dtype == object:
         return np.where(pd.isna(value), np.nan, value)
     return value

@@ -66,7 +66,8 @@ def _levels(column: pd.Series, kind: Any) -> list[Any]:
     text, most = any(isinstance(v, str) for v in seen), 2 if kind == "binary" else MOST_LEVELS
     if not 0 < len(seen) <= most:
         raise ValueError(
-            f"column {column.name!r} has {len(seen):,} levels, and likelihood={kind!r} takes 1 to {most}"
+            f"column {column.name!r} has {len(seen):,} levels, and "
+            f"likelihood={kind!r} takes 1 to {most}"
         )
     if not isinstance(kind, str) or isinstance(column.dtype, pd.CategoricalDtype):
         order = column.dtype.categories if isinstance(kind, str) else kind
@@ -134,7 +135,8 @@ class Kinds:
                     row = int((found < 0).argmax())
                     raise ValueError(
                         f"row {row} of column {frame.columns[j]!r} has the level "
-                        f"{_plain(frame.iat[row, j])!r}, not one of those in training: {listed(levels)}"
+                        f"{_plain(frame.iat[row, j])!r}, not one of those in training: "
+                        f"{listed(levels)}"
                     )
                 frame.isetitem(j, found)
         return frame if isinstance(X, pd.DataFrame) else frame.to_numpy()
@@ -147,7 +149,8 @@ class Kinds:
                 row, column = np.argwhere(bad)[0]
                 raise ValueError(
                     f"row {part.start + row} of column {listed([names[columns[column]]])} holds "
-                    f"{block[row, column]:g}, and a count is a whole number from 0 to {LARGEST_COUNT:,}"
+                    f"{block[row, column]:g}, and a count is a whole number "
+                    f"from 0 to {LARGEST_COUNT:,}"
                 )
 
     def decode(self, values: np.ndarray, X: Any, names: Any) -> Any:
@@ -210,6 +213,7 @@ def _views(views: Any, names: pd.Index) -> dict[str, list[int]]:
     if (uses != 1).any():
         odd, fault = (uses == 0, "none") if not uses.all() else (uses > 1, "several")
         raise ValueError(
-            f"each column must be in one of the views, and these are in {fault}: {listed(names[odd])}"
+            f"each column must be in one of the views, and these are in {fault}: "
+            f"{listed(names[odd])}"
         )
     return found

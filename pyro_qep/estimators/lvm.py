@@ -128,7 +128,8 @@ class QEPLVM(Methods):
         """
         fresh = type(self)(**self.get_params(deep=False))
         training.fit(fresh, X, side)
-        self.__dict__.pop("feature_names_in_", None)
+        for name in ("feature_names_in_", "layer_"):
+            self.__dict__.pop(name, None)
         self.__dict__.update(vars(fresh))
         return self
 

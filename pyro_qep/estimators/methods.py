@@ -1,5 +1,6 @@
 """What a fitted QEP-LVM does with rows."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -82,9 +83,8 @@ class Methods(TransformerMixin, Fitted):
         """Completed copies of X, for multiple imputation: each row's gaps are drawn together."""
         options.check_count(n_draws, "n_draws")
         table, generator = self._table(X, **side), self._generator(random_state)
-        found = self._integrated(
-            table, lambda *block: [predict.completion(*block, generator) for _ in range(n_draws)]
-        )
+        complete = partial(predict.completion, generator=generator)
+        found = self._integrated(table, lambda *block: [complete(*block) for _ in range(n_draws)])
         return [self._filled(X, table, cells) for cells in found]
 
     @with_side

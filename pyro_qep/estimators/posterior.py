@@ -41,8 +41,8 @@ def _by_view(lvm: Fitted, table: Table, mean: np.ndarray, variance: np.ndarray) 
     embedder, outputs = Embedder(lvm.guide_, torch.tensor(lvm._anchors[:1])), lvm.model_.outputs
     index, found = np.arange(0, len(table), -(-len(table) // _VIEWED_ROWS)), []
     for some in (index[part] for part in embedder.blocks(len(index))):
-        moments = (torch.tensor(part[some]).to(embedder.like) for part in (mean, variance))
-        matrices = embedder.information(*moments, table.rows(some, embedder.like))[0]  # type: ignore[call-arg]
+        X, spread = (torch.tensor(part[some]).to(embedder.like) for part in (mean, variance))
+        matrices = embedder.information(X, spread, table.rows(some, embedder.like))[0]
         found.append(torch.stack(matrices[-len(outputs) :]).diagonal(dim1=-2, dim2=-1))
     information = torch.cat(found, 1)[..., outputs[0].reads].cpu().numpy()
     firsts = [0 if layer.columns is None else int(layer.columns[0]) for layer in outputs]

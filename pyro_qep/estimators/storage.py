@@ -110,6 +110,7 @@ def pack(lvm: Fitted) -> Packed:
         "covariates": lvm._side.covariates.columns,
         "side": {"given": lvm._side.given, "dates": lvm._side.dates},
         "kinds": asdict(lvm._kinds),
+        "layer": getattr(lvm, "layer_", None),
         "row_names": lvm._row_names,
     }
     arrays |= {name.strip("_"): getattr(lvm, name) for name in _ARRAYS}
@@ -138,6 +139,8 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
     for name in _ARRAYS:
         setattr(lvm, name, arrays[name.strip("_")])
     lvm._side = Side(lvm.n_components, Covariates(header["covariates"]), **header["side"])
+    if header.get("layer") is not None:
+        lvm.layer_ = header["layer"]
     lvm._kinds = Kinds(**header["kinds"])
     lvm.converged_, lvm.start_bounds_ = header["converged"], header["start_bounds"]
     lvm._row_names, lvm._total_variance = header["row_names"], header["total_variance"]

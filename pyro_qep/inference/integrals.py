@@ -79,7 +79,7 @@ def elbo(embedder: Embedder, rows: Rows, posterior: RowPosterior) -> Integral:
 
 @cache
 def _points(size: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Evenly spread normal draws [K, size], factors that make them Student-t, and uniform numbers."""
+    """Evenly spread normal draws [K, size], factors that make them Student-t, and uniforms."""
     normal = normal_points(count, size + 2, seed=1)
     uniform = torch.special.ndtr(normal[:, :2])
     squares = torch.tensor(chi2.ppf(uniform[:, 1:].numpy(), _TAILS))
@@ -151,7 +151,7 @@ def _under_mixture(latents: Latents, mean: Tensor, tril: Tensor, rows: Rows) -> 
 
 def _propose(latents: Latents, rows: Rows, *found: Tensor) -> tuple[Tensor, Tensor]:
     means, trils, masses = found
-    proposals = [_at_modes(*found, DRAWS if latents.mixture is None else DRAWS // 2)]  # type: ignore[call-arg]
+    proposals = [_at_modes(means, trils, masses, DRAWS if latents.mixture is None else DRAWS // 2)]
     if latents.mixture is not None:
         best = torch.arange(len(rows), device=means.device), masses.argmax(1)
         proposals.append(_under_mixture(latents, means[best], trils[best], rows))

@@ -1,5 +1,7 @@
 """Adam for what the rows share, and a natural-gradient Adam for each row's own guide."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -50,7 +52,7 @@ class RowAdam:
         self.second = torch.ones_like(self.first)
 
     @torch.no_grad()
-    def step(self, index: Tensor | slice, gradient: Tensor, factor: float) -> None:
+    def step(self, index: Any, gradient: Tensor, factor: float) -> None:
         n_axes, log_scale = self.loc.size(1), self.log_scale[index]
         scale = log_scale.exp()
         gradient[:, :n_axes] *= scale

@@ -17,7 +17,7 @@ from ..lvm import QEPLVMGuide
 from ..parts import Rows
 from ..parts.banded import Banded
 from ..parts.draws import normal_like
-from ..parts.time import Chain
+from ..parts.time import Chain, TimeLatents
 from .embed import Embedder, RowPosterior
 from .integrals import INTEGRALS, Integral, gaussian_nodes, log_likelihood
 
@@ -80,6 +80,8 @@ def _covariances(matrix: Banded, chain: Chain) -> tuple[Tensor, Tensor]:
 
 
 class SequenceEmbedder(Embedder):
+    latents: TimeLatents
+
     def blocks(self, n_rows: int) -> Iterator[slice]:
         yield slice(0, n_rows)
 
@@ -106,7 +108,7 @@ class SequenceEmbedder(Embedder):
     @torch.no_grad()
     def infer(self, given: Rows) -> Smoothed:
         """Gauss-Newton steps. A row whose quadratic model fails is damped in the next one."""
-        chain = self.latents.chain(given)  # type: ignore[attr-defined]
+        chain = self.latents.chain(given)
         rows, sequence = given[chain.order], chain.gaps.isinf().cumsum(0) - 1
         X, std = self._by_run(lambda some: vars(self.optimise(some, 2)).values(), rows)[:2]
         variance, damping = std.square(), torch.zeros_like(X[:, :1])

@@ -37,7 +37,7 @@ def prepare(
     """The leading principal components of the rows, with gaps filled and covariates removed.
 
     With ``clip``, cells far from a low-rank fit are pulled in first, so that they do not decide
-    who a row's neighbours are. Covariates whose effect ``interacts`` are removed within clusters too.
+    who a row's neighbours are. An effect that ``interacts`` is removed within clusters too.
     """
     values = rows.values.double().cpu().numpy()
     if "covariates" in rows.side:

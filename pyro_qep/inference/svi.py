@@ -61,7 +61,7 @@ class Trainer:
         self.refit_every *= min(1 + table.n_columns // 200, 3)
         self.survey = Survey(guide, self.batches, self.workers)
         by_row = guide.store.by_row()
-        self.row_optimiser = RowAdam(*by_row, per_pass) if by_row else None
+        self.row_optimiser = RowAdam(by_row[0], by_row[1], per_pass) if by_row else None
         free = (item for item in self.pair.named_parameters() if item[1].requires_grad)
         self.optimiser = SharedAdam({n: p for n, p in free if not any(p is own for own in by_row)})
         self._history = self.model.origin.double().new_zeros(0, 2)  # [steps, (bound a row, q)]

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..parameters import announce
-from ..parts import Latents, Layer, Likelihood, Rows, SparseMapping
+from ..parts import Latents, Layer, Rows, SparseMapping
 from ..parts.likelihoods.covariance import KINDS
 from ..parts.shape import LEARN
 from . import assembly
@@ -25,8 +25,8 @@ class QEPLVMModel(nn.Module):
     :param latent_q: the shape of the prior on X; by default the same as ``q``.
     :param coupling: which cells share one radius: ``"row"``, ``"cell"`` or ``"joint"``.
     :param noise: ``"shared"``, ``"column"``, ``"full"`` or ``"auto"``.
-    :param likelihood: ``"continuous"``, ``"counts"``, a ``Likelihood``, or a list by column of those
-        names, ``("ordinal", n_levels)`` and ``("categorical", n_levels)``.
+    :param likelihood: ``"continuous"``, ``"counts"``, a ``Likelihood``, or a list by column of
+        those names, ``("ordinal", n_levels)`` and ``("categorical", n_levels)``.
     :param views: lists of columns. With several layers, their sites are ``"Y1"``, ``"Y2"``, ...
     :param hidden: widths of the hidden layers, whose sites are ``"H1"``, ``"H2"``, ...
     :param time, sequence: [N] each, for a Markov prior on X.
@@ -39,6 +39,8 @@ class QEPLVMModel(nn.Module):
     """
 
     latents: Latents
+    hidden: list[Any]
+    outputs: list[Any]
     layers: Any  # a ModuleList of Layer: the hidden ones from the top down, then the outputs
     coupling = "row"
 
@@ -221,7 +223,7 @@ class QEPLVMModel(nn.Module):
         return self.layers[-1].mapping
 
     @property
-    def noise(self) -> Likelihood:
+    def noise(self) -> Any:
         """The last layer's likelihood."""
         return self.layers[-1].likelihood
 

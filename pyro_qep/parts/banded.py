@@ -17,7 +17,7 @@ def shift(rows: Tensor, lag: int) -> Tensor:
 
 
 class Banded:
-    """A positive definite P = L L^T, from ``bands[k, i]`` = P[i + k, i]. Vectors are [..., size]."""
+    """A positive definite P = L L^T, from ``bands[k, i]`` = P[i + k, i]."""
 
     def __init__(self, bands: Tensor) -> None:
         try:

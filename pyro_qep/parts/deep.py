@@ -50,7 +50,7 @@ class DeepLatents(Latents):
 
 
 class HiddenNoise(RowNoise):
-    """A variance for each hidden axis. All keep one prior for their signal, which pins their scale."""
+    """A variance for each hidden axis. Their signals keep one prior, as the axes have one scale."""
 
     def __init__(self, n_columns: int, q: float | str) -> None:
         super().__init__(n_columns, q, kind="column", floor=1e-4)

@@ -63,7 +63,7 @@ class Latents(nn.Module):
 
     @property
     def alike(self) -> bool:
-        """Whether the rows are independent draws from one prior, which a mixture can then refine."""
+        """Whether the rows are independent draws from one prior, which a mixture can refine."""
         return self.prior_mean is None and self.prior_std is None
 
     @property
@@ -104,7 +104,8 @@ class Latents(nn.Module):
         return MultivariateQExponential(loc, q=q, scaling="unit", scale_diag=scale)
 
     def prior(self, rows: Rows) -> Any:
-        return self.law(*(part[:, : self.n_axes] for part in self.moments(rows)), self.q())
+        mean, std = (part[:, : self.n_axes] for part in self.moments(rows))
+        return self.law(mean, std, self.q())
 
     def guide(self, local: Tensor, q: Shape, rows: Rows) -> Any:
         loc, log_scale = local.chunk(2, -1)

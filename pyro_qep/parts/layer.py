@@ -117,8 +117,8 @@ class Layer(nn.Module):
         """The Pyro sites: score Y, the table that ``rows`` holds, or generate one.
 
         In training mode a natural step is taken, and where it ``collapses`` Y is scored after it.
-        The step is only on offer: it is adopted if an optimiser moves this layer's parameters before its next
-        use. That lets stock ``SVI`` train the layer, while a mere evaluation changes nothing.
+        The step is only on offer: it is adopted if an optimiser moves this layer's parameters
+        before its next use. So stock ``SVI`` trains the layer, and an evaluation changes nothing.
         """
         self.catch_up()
         with kernels.sampled(

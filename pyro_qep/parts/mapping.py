@@ -1,6 +1,7 @@
 """The sparse Gaussian process that maps a layer's inputs to its columns."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,6 +28,7 @@ class SparseMapping(nn.Module):
     :param jitter: added to K_mm's diagonal, as a share of its mean.
     """
 
+    kernel: Any
     interacts = False  #: whether the covariates' effect depends on the latents
 
     def __init__(
@@ -119,14 +121,12 @@ class SparseMapping(nn.Module):
     def movable(self) -> bool:
         """Whether the kernel sees only distances over its lengthscales, which are free to move."""
         free = all(parameter.requires_grad for parameter in self.parameters())
-        return (
-            free and self.permutable and getattr(self.kernel, "isotropic", self.kernel.stationary)
-        )
+        return free and self.permutable and bool(self.kernel.isotropic)
 
     def by_axis(self) -> list[Tensor]:
         """Z and the log lengthscales of a permutable mapping, as views [..., Q] to write into."""
         parts = self.inducing, self.kernel.log_lengthscale
-        return [part.data[..., : self.n_inputs] for part in parts]  # type: ignore[index, misc]
+        return [part.data[..., : self.n_inputs] for part in parts]
 
     def constrain(self) -> None:
         if isinstance(self.kernel, ARDKernel):

@@ -23,7 +23,7 @@ _FIRST_STEPS, _LEAST_NUGGET, _FAR = 8, 1e-5, 60.0
 
 
 def in_order(time: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor]:
-    """The order by sequence and time, and each row's gap in it: infinite where a sequence starts."""
+    """The order by sequence and time, and each row's gap in it: infinite at a first row."""
     order = time.argsort(stable=True)
     order = order[sequence[order].argsort(stable=True)]
     gaps = time[order].diff().masked_fill(sequence[order].diff() != 0, math.inf)

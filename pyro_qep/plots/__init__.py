@@ -1,8 +1,9 @@
 """Seaborn plots. Each takes an optional ``ax``, returns it, and leaves the global style alone."""
 
-from .fit import history, loadings, outliers, relevance, validation
+from .fit import history, loadings, outliers, relevance, validation, views
 from .shapes import decoded_grid, densities
-from .space import latent
+from .space import latent, overview
+from .time import trajectories
 
 __all__ = [
     "decoded_grid",
@@ -11,6 +12,9 @@ __all__ = [
     "latent",
     "loadings",
     "outliers",
+    "overview",
     "relevance",
+    "trajectories",
     "validation",
+    "views",
 ]

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..estimators import QEPLVM, inputs
 from ..estimators.fitted import ACTIVE_NATS
 from ..estimators.loadings import standardised_loadings
-from .labels import axes_or_new, literal
+from .labels import axes_or_new, literal, plain
 
 _BLUE, _ORANGE = sns.color_palette("tab10", 2)
 
@@ -62,9 +62,21 @@ def loadings(lvm: QEPLVM, n_columns: int = 20, *, ax: Axes | None = None) -> Axe
     sns.heatmap(found[chosen], cmap="vlag", vmin=-most, vmax=most, cbar_kws=bar, ax=ax)
     shares = enumerate(lvm.explained_variance_ratio_[:n_axes], 1)
     ax.set_xticks(np.arange(n_axes) + 0.5, [f"z{i}\n{share:.0%}" for i, share in shares], size=8)
-    names = [_plain(name) for name in inputs.column_names(lvm)[chosen]]
+    names = [plain(name) for name in inputs.column_names(lvm)[chosen]]
     ax.set_yticks(np.arange(len(chosen)) + 0.5, names, rotation=0, size=8)
     ax.set(title="Columns that drive each axis", xlabel="axis, and its share of the variance")
+    return ax
+
+
+def views(lvm: QEPLVM, *, ax: Axes | None = None) -> Axes:
+    """``view_relevance_``. An axis that is dark in one line alone is private to that view."""
+    found, ax = lvm.view_relevance_, axes_or_new(ax)
+    bar, small = {"label": "relevance (nats a row)"}, found.size <= 60
+    style = {"annot": small, "fmt": ".1f", "annot_kws": {"size": 7}}
+    sns.heatmap(found.to_numpy(), cmap="Blues", vmin=0, cbar_kws=bar, ax=ax, **style)
+    ax.set_xticks(np.arange(found.shape[1]) + 0.5, found.columns, size=8)
+    ax.set_yticks(np.arange(len(found)) + 0.5, map(plain, found.index), rotation=0)
+    ax.set_title("Which views use which axes")
     return ax
 
 
@@ -89,17 +101,12 @@ def distrusted(
         ax=ax,
     )
     ticks = [f"{row if names is None else names[row]} ({by_row[row]:.1f})" for row in rows]
-    ax.set_yticks(np.arange(len(rows)) + 0.5, [_plain(t) for t in ticks], rotation=0, size=8)
-    heads = [_plain(name) for name in inputs.column_names(lvm)[columns]]
+    ax.set_yticks(np.arange(len(rows)) + 0.5, [plain(t) for t in ticks], rotation=0, size=8)
+    heads = [plain(name) for name in inputs.column_names(lvm)[columns]]
     ax.set_xticks(np.arange(len(columns)) + 0.5, heads, rotation=60, ha="right", size=8)
     ax.set_ylabel("row (its score)")
     literal(ax.title, "Most distrusted rows")
     return ax
-
-
-def _plain(name: object) -> str:
-    """Tick labels are rebuilt at each draw, so their dollars are escaped instead."""
-    return str(name)[:24].replace("$", r"\$")
 
 
 def validation(

@@ -30,6 +30,11 @@ def literal(text: Any, label: object) -> None:
     text.set(text=shown, parse_math=False, usetex=False)
 
 
+def plain(name: object) -> str:
+    """Tick labels are rebuilt at each draw, so their dollars are escaped instead."""
+    return str(name)[:24].replace("$", r"\$")
+
+
 def _natural(name: str) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
 

@@ -1,29 +1,50 @@
 """The pictures that the command writes. They use no pyplot, so they need no screen."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from ..estimators import QEPLVM
-from . import fit, space
+from . import fit, shapes, space, time
+
+_FEWEST_MAPPED = 100
 
 
 def fit_report(
-    lvm: QEPLVM, labels: Any, by_row: np.ndarray, by_cell: np.ndarray, row_names: Any
+    lvm: QEPLVM,
+    labels: Any,
+    by_row: np.ndarray,
+    by_cell: np.ndarray,
+    row_names: Any,
+    image_shape: Any = None,
 ) -> Figure:
     figure = Figure(figsize=(16, 10), dpi=100, layout="constrained")
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.7, 1))[:, 0]
-    panels = top.subplots(1, 2 if lvm.n_active_dims_ > 2 else 1, squeeze=False)[0]
-    for ax, axes in zip(panels, ((0, 1), (0, 2)), strict=False):
-        space.latent(lvm, labels, axes=axes, ax=ax)
-    if len(panels) > 1 and (key := panels[0].get_legend()):
+    beside: list[Callable[..., Any]] = []
+    if lvm.n_active_dims_ > 2 and len(lvm.embedding_) >= _FEWEST_MAPPED:
+        beside.append(partial(space.overview, lvm, labels))
+    elif lvm.n_active_dims_ > 2:
+        beside.append(partial(space.latent, lvm, labels, axes=(0, 2)))
+    if image_shape and lvm.embedding_.shape[1] > 1:
+        beside.append(
+            lambda ax: shapes.decoded_grid(lvm, image_shape, size=14, ax=ax).set_title(
+                "Images decoded over z1 and z2"
+            )
+        )
+    if not lvm.model_.latents.independent:
+        beside.append(partial(time.trajectories, lvm))
+    main, *others = top.subplots(1, 1 + len(beside), squeeze=False)[0]
+    space.latent(lvm, labels, ax=main)
+    main.set_title("Ellipses: two standard deviations. Darker: the decoder is less sure.")
+    for draw, ax in zip(beside, others, strict=True):
+        draw(ax=ax)
+    if lvm.n_active_dims_ > 2 and (key := main.get_legend()):
         key.remove()
-    top.suptitle(
-        "Latent space. Ellipses: two standard deviations. Darker: the decoder is less sure."
-    )
     first, second, third, fourth = bottom.subplots(1, 4)
-    fit.relevance(lvm, ax=first)
+    (fit.views if lvm.views else fit.relevance)(lvm, ax=first)
     fit.loadings(lvm, 16, ax=second)
     fit.history(lvm, ax=third)
     fit.distrusted(lvm, by_row, by_cell, fourth, row_names)

@@ -8,13 +8,15 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.patheffects import withStroke
+from sklearn import config_context
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM
+from ..inference.starts import neighbour_map
 from .labels import MOST_LABELS, axes_or_new, colours, legend, literal
 
-_MOST_ELLIPSES = 500
+_MOST_ELLIPSES, _MOST_MAPPED = 500, 2000
 
 
 def plane(lvm: QEPLVM, axes: tuple[int, int], first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -58,11 +60,7 @@ def latent(
         axes = checked_axes(lvm, axes)
         points, sizes = mean[:, axes], std[:, axes]
     ax = axes_or_new(ax, (7.5, 5.5))
-    tints = _tints(ax, labels, points)
-    order = np.random.default_rng(0).permutation(n_rows)  # No label hides the others.
-    style = {"s": np.clip(8000 / n_rows, 0.6, 22), "linewidth": 0, "rasterized": n_rows > 5000}
-    sns.scatterplot(x=points[order, 0], y=points[order, 1], ax=ax, legend=False, **style)
-    ax.collections[-1].set(facecolor=tints[order], zorder=2)
+    tints, order = _scatter(ax, labels, points)
     some = order[:_MOST_ELLIPSES]
     ellipses = EllipseCollection(
         4 * sizes[some, 0],
@@ -80,6 +78,40 @@ def latent(
         _decoder_spread(ax, lvm, axes)
     ax.set(xlabel=f"z{axes[0] + 1}", ylabel="row" if flat else f"z{axes[1] + 1}")
     return ax
+
+
+def overview(lvm: QEPLVM, labels: Any = None, *, ax: Axes | None = None) -> Axes:
+    """All axes of ``embedding_`` in one picture, by t-SNE, on up to 2,000 rows.
+
+    It is no part of the model. It keeps neighbours together; its distances mean little.
+    """
+    check_is_fitted(lvm)
+    n_rows = len(lvm.embedding_)
+    if labels is not None and len(labels) != n_rows:
+        raise ValueError(f"there are {len(labels)} labels for {n_rows} rows")
+    some, ax = (
+        np.random.default_rng(0).permutation(n_rows)[:_MOST_MAPPED],
+        axes_or_new(ax, (7.5, 5.5)),
+    )
+    with config_context(transform_output="default"):
+        points = neighbour_map(lvm.embedding_[some], 2, 0)
+    _scatter(ax, None if labels is None else pd.Series(labels).iloc[some], points)
+    ax.set(
+        xticks=[],
+        yticks=[],
+        title=f"t-SNE of all {lvm.n_active_dims_} active axes: only neighbours count",
+    )
+    return ax
+
+
+def _scatter(ax: Axes, labels: Any, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n_rows = len(points)
+    tints = _tints(ax, labels, points)
+    order = np.random.default_rng(0).permutation(n_rows)  # No label hides the others.
+    style = {"s": np.clip(8000 / n_rows, 0.6, 22), "linewidth": 0, "rasterized": n_rows > 5000}
+    sns.scatterplot(x=points[order, 0], y=points[order, 1], ax=ax, legend=False, **style)
+    ax.collections[-1].set(facecolor=tints[order], zorder=2)
+    return tints, order
 
 
 def _tints(ax: Axes, labels: Any, points: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from .columns import Dataset, Roles, select
 from .formats import read
-from .sheet import Layout
+from .layout import Layout
 from .writing import beside, write_csv
 
 __all__ = ["Dataset", "Layout", "Roles", "beside", "read", "select", "write_csv"]

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
+from .layout import Layout
 from .numbers import Column
-from .sheet import Layout
 
 _THING = (
     "(patient|subject|participant|respondent|person|sample|specimen|animal|record|case|customer"

@@ -26,6 +26,9 @@ class Roles:
     ids: list[str] = field(default_factory=list)
     label: str | None = None
     covariates: list[str] = field(default_factory=list)
+    by_row: dict[str, str] = field(default_factory=dict)  # such as {"time": "day"}
+    levels: list[str] = field(default_factory=list)  # data, whether of numbers or of text
+    any_levels: bool = False  # so is any text column with few values
 
 
 @dataclass
@@ -37,6 +40,12 @@ class Dataset:
     covariates: pd.DataFrame | None
     left_out: dict[str, str]  # name: reason
     notes: list[str] = field(default_factory=list)
+    by_row: dict[str, pd.Series] = field(default_factory=dict)
+
+    def given(self, rows: Any = slice(None)) -> dict[str, Any]:
+        """The side information of some rows, by argument."""
+        parts = {"covariates": self.covariates, **self.by_row}
+        return {name: part.iloc[rows] for name, part in parts.items() if part is not None}
 
     def describe(self) -> list[str]:
         n_rows, n_columns = self.values.shape
@@ -48,7 +57,7 @@ class Dataset:
         return lines + self.notes
 
 
-def _resolve(names: list[str], known: list[str], flag: str) -> list[str]:
+def resolve(names: list[str], known: list[str], flag: str) -> list[str]:
     """Each entry is a name, or names joined by commas."""
     parts = [[n] if clean_name(n) in known else n.split(",") for n in names]
     found = [clean_name(name) for part in parts for name in part]
@@ -68,6 +77,11 @@ def is_missing(texts: pd.Series) -> pd.Series:
     return texts.str.lower().isin(MISSING - {"none", "nil", "-", "--"})
 
 
+def _levels(column: Column, na: list[str]) -> pd.Series:
+    texts = _text(column.cells).reset_index(drop=True).rename(column.name)
+    return texts.mask(is_missing(texts) | texts.isin(na))
+
+
 def _guess_role(column: Column) -> str | None:
     """Why a column that the user did not name is not data."""
     if column.name.lower() in _LABEL_NAMES:
@@ -77,7 +91,9 @@ def _guess_role(column: Column) -> str | None:
 
 def _default_label(side: pd.DataFrame, left_out: dict[str, str]) -> str | None:
     most = min(_MOST_LEVELS, len(side) // 2)
-    free = [name for name in side if left_out[name] not in ("identifier", "date")]
+    free = [
+        name for name in side if left_out[name] not in ("identifier", "date", "time", "exposure")
+    ]
     groups = [name for name in free if 2 <= side[name].nunique() <= most]
     marked = [name for name in side if left_out[name] == "label"]
     return next(
@@ -93,17 +109,32 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         (roles.drop, "--drop", "dropped"),
         (roles.ids, "--id", "identifier"),
         (roles.covariates, "--covariate", "covariate"),
+        *(([name], f"--{role}", role) for role, name in roles.by_row.items()),
         ([] if roles.label is None else [roles.label], "--label", "label"),
     ):
         known = header + in_matrix if flag == "--drop" else header
-        left_out |= dict.fromkeys(_resolve(names, known, flag), reason)
+        left_out |= dict.fromkeys(resolve(names, known, flag), reason)
     offered = header if sheet.matrix is None else in_matrix
-    chosen = offered if roles.columns is None else _resolve(roles.columns, offered, columns_flag)
-    parsed, notes = {}, sheet.notes
+    chosen = offered if roles.columns is None else resolve(roles.columns, offered, columns_flag)
+    parsed, notes, worded_levels = {}, sheet.notes, {}
     if sheet.matrix is None:
         parsed = {n: Column(n, cells[n], sheet.layout) for n in chosen if n not in left_out}
-        sure = _resolve(sheet.layout.keep_columns, header, "--keep-columns")
+        sure = resolve(sheet.layout.keep_columns, header, "--keep-columns")
+        sure += resolve(roles.levels, header, "--likelihood")
         guesses = {n: _guess_role(c) for n, c in parsed.items() if not (roles.columns or n in sure)}
+        texts = {
+            n: _levels(c, sheet.layout.na)
+            for n, c in parsed.items()
+            if not c.is_numeric() or c.name in sure
+        }
+        most = min(_MOST_LEVELS, len(cells) // 4)
+        few = [n for n, t in texts.items() if roles.any_levels and 2 <= t.nunique() <= most]
+        few = [n for n in few if guesses.get(n, "text") == "text"]
+        named = {*few, *resolve(roles.levels, header, "--likelihood")}
+        worded_levels = {
+            n: t for n, t in texts.items() if n in named and not parsed[n].is_numeric()
+        }
+        guesses = {name: reason for name, reason in guesses.items() if name not in worded_levels}
         if {"identifier", "date"} & set(guesses.values()):
             notes = [*notes, "If an identifier or a date is data, name it in --keep-columns."]
         left_out |= {name: reason for name, reason in guesses.items() if reason}
@@ -114,14 +145,16 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
     used = set(names) if sheet.matrix is None else set()
     left_out |= {name: "not chosen" for name in header if name not in left_out and name not in used}
 
-    covariate_names = _resolve(roles.covariates, header, "--covariate")
+    covariate_names = resolve(roles.covariates, header, "--covariate")
     covariates = [Column(name, cells[name], sheet.layout) for name in covariate_names]
-    numeric = [parsed[name] for name in names if name in parsed]
+    numeric = [parsed[name] for name in names if name in parsed and name not in worded_levels]
     decimal = decimal_mark(numeric + [c for c in covariates if c.is_numeric()], sheet.layout)
     carried = [name for name in header if left_out.get(name, "dropped") != "dropped"]
     side = pd.DataFrame({n: _text(cells[n]) for n in carried}, cells.index).reset_index(drop=True)
     if sheet.matrix is not None:
         values = _from_matrix(sheet, names)
+    elif not numeric and worded_levels:
+        values = pd.DataFrame(worded_levels)
     elif all(column.empty for column in numeric):
         raise ValueError(
             f"the table has no numeric column among {listed(header)}. If it should, check --sep, "
@@ -135,13 +168,26 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         check_summaries(values.set_axis(cells.index), labels, sheet.layout)
         for column in numeric:
             column.check(found[column.name], decimal)
+        values = (
+            pd.concat([values, *worded_levels.values()], axis=1)[names] if worded_levels else values
+        )
 
     label = _default_label(side, left_out) if roles.label is None else clean_name(roles.label)
     amounts = {c.name: c.check(c.readable(decimal), decimal) for c in covariates if c.is_numeric()}
     check_codes(amounts, sheet.layout)
     design = {n: amounts[n] if n in amounts else side[n].mask(is_missing) for n in covariate_names}
     given = pd.DataFrame(design) if design else None
-    return Dataset(values, names or None, side, label, given, left_out, notes)
+    by_row = {
+        role: Column(clean_name(n), cells[clean_name(n)], sheet.layout)
+        for role, n in roles.by_row.items()
+    }
+    entries = {
+        role: pd.Series(c.check(c.readable(decimal), decimal), name=c.name)
+        if c.is_numeric()
+        else _levels(c, sheet.layout.na)
+        for role, c in by_row.items()
+    }
+    return Dataset(values, names or None, side, label, given, left_out, notes, entries)
 
 
 def _from_matrix(sheet: Sheet, names: list[str]) -> Any:

@@ -9,8 +9,9 @@ from statistics import mode
 
 import numpy as np
 
+from .layout import Layout
 from .numbers import is_number
-from .sheet import SEARCHED_LINES, Layout, Line, Sheet, from_lines
+from .sheet import SEARCHED_LINES, Line, Sheet, from_lines
 
 _SEPARATORS = ",\t;| "  # On a tie the first wins.
 

@@ -10,7 +10,8 @@ import pandas as pd
 from pandas.io.common import get_handle
 
 from . import delimited
-from .sheet import Layout, Sheet, clean_name, distinct, from_lines
+from .layout import Layout
+from .sheet import Sheet, clean_name, distinct, from_lines
 
 MOST_TEXT_BYTES = 500 * 2**20
 MOST_XLSX_BYTES = 50 * 2**20

@@ -2,13 +2,11 @@
 
 import re
 from numbers import Real
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from .sheet import Layout
+from .layout import Layout
 
 MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "none", "nil"}
 MISSING |= {"missing", "?", ".", "-", "--", "\u2013", "\u2014", "\\n"}
@@ -35,7 +33,7 @@ def is_number(cell: object) -> bool:
     return text[-1:] != "," and any(p.fullmatch(text) for p in (*_PATTERNS.values(), _DECORATED))
 
 
-def _plain(cells: pd.Series, layout: "Layout") -> np.ndarray | None:
+def _plain(cells: pd.Series, layout: Layout) -> np.ndarray | None:
     """The cells as floats, if that takes no judgement. Most columns go this quick way."""
     if cells.dtype.kind in "fiu":
         return cells.to_numpy(float, na_value=np.nan, copy=True)
@@ -54,7 +52,7 @@ class Column:
     texts = pd.Series(dtype=object)
     reads = dict.fromkeys(_PATTERNS, pd.Series(dtype=bool))  # which texts each decimal mark reads
 
-    def __init__(self, name: str, cells: pd.Series, layout: "Layout") -> None:
+    def __init__(self, name: str, cells: pd.Series, layout: Layout) -> None:
         self.name, self.cells, self.na = name, cells, [text.lower() for text in layout.na]
         self.codes = [float(t) for t in self.na if _CODE.fullmatch(t)]
         plain = _plain(cells, layout)
@@ -114,7 +112,7 @@ class Column:
         return values
 
 
-def decimal_mark(columns: list[Column], layout: "Layout") -> str:
+def decimal_mark(columns: list[Column], layout: Layout) -> str:
     """The one decimal mark of the whole table. 1,234 alone could be either."""
     if layout.decimal is not None:
         return layout.decimal

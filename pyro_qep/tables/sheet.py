@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..text import listed
+from .layout import Layout
 from .numbers import MISSING, is_number
 
 Line = tuple[int, list[Any]]  # the number of a line in the file, and its cells
@@ -15,23 +16,6 @@ SEARCHED_LINES = 200
 _SAVETXT = re.compile(r"-?\d\.\d{6,}e[-+]\d+|nan")
 _UNIT = r"([kdcmuµμnp]?(m|g|s|[lL]|mol|Pa|Hz)[23²³]?|%|°[CF]?|min|h|days?|years?)"
 _UNITS = re.compile(rf"[(\[].*[)\]]|{_UNIT}(/\w+)*")
-
-
-@dataclass
-class Layout:
-    """What a user may say about a file. ``None`` is "work it out"; header row 0 is no header."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8-sig"
-    header_row: int | None = None
-    skip_footer: int = 0
-    sheet: str | None = None
-    na: list[str] = field(default_factory=list)
-    skip_rows: list[int] = field(default_factory=list)
-    keep_rows: list[int] = field(default_factory=list)
-    keep_columns: list[str] = field(default_factory=list)
-    keep_value: list[float] = field(default_factory=list)
 
 
 @dataclass

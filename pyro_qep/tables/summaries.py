@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from .sheet import Layout
+from .layout import Layout
 
 _MOST_ROWS = 10  # of summaries at one end
 _CHANCE, _CHANCE_IF_LABELLED = 1e-4, 0.1  # that a row of data agrees so well

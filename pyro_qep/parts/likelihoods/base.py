@@ -99,8 +99,9 @@ class Likelihood(nn.Module):
         Where the likelihood is not concave, the precision is taken as 0.
         """
         with torch.enable_grad():
-            moments = [m.detach().expand_as(f.mean).requires_grad_() for m in (f.mean, f.variance)]
-            slopes, bend = torch.autograd.grad(self.expect(*moments, rows).sum(), moments)  # type: ignore[call-arg]
+            mean, variance = (m.expand_as(f.mean).detach() for m in (f.mean, f.variance))
+            total = self.expect(mean.requires_grad_(), variance.requires_grad_(), rows).sum()
+            slopes, bend = torch.autograd.grad(total, (mean, variance))
         return CellSites((-2 * bend).clamp(min=0), self.gain, f.mean, slopes)
 
     def refit(

@@ -87,13 +87,14 @@ class Seen:
         return ((1 - self.rows.observed) * self.variances()).sum(0).double()
 
     def restriction(self) -> Callable[[Tensor], Tensor] | None:
-        return None if (mask := self.mask) is None else lambda change: change * mask[:, None]
+        mask = None if self.mask is None else self.mask[:, None]
+        return None if mask is None else mask.mul
 
 
 class _Filled(Seen):
     def __init__(self, frame: Any, rows: Rows) -> None:
         super().__init__(frame, rows)
-        self.mask, self.missing = None, 1 - rows.observed  # type: ignore[operator]
+        self.mask, self.missing = None, 1 - rows.masked(torch.ones_like(rows.values))
 
     def residual(self, mean: Tensor) -> Tensor:
         with torch.no_grad():  # The fill is a minimum, so no gradient flows through it.

@@ -28,7 +28,7 @@ def table_law(gram: Tensor, noise: Tensor, n_columns: int, q: Any, scaling: str)
 
 
 class JointNoise(RowNoise):
-    """log p(Y | X) >= log q-ED(vec Y; 0, I_D (x) (a a^T + sigma^2 I)) - D tr(K - a a^T) / 2 sigma^2.
+    """log p(Y | X) >= log q-ED(vec Y; 0, I (x) (a a^T + sigma^2 I)) - D tr(K - a a^T) / 2 sigma^2.
 
     The inducing values are integrated out, and their guide only serves predictions. One row has
     no density here, but among many it is nearly Gaussian, which is what places a new one.
@@ -38,6 +38,7 @@ class JointNoise(RowNoise):
     kinds = ("shared",)
     factorises = False
     radius: Tensor
+    size: Tensor
 
     def __init__(self, n_columns: int, q: float | str = LEARN, **options: Any) -> None:
         super().__init__(n_columns, q, **options)
@@ -81,6 +82,7 @@ class JointNoise(RowNoise):
 
     def observe(self, name: str, f: Marginal, rows: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
         if Y is None:
+            assert f.gram is not None
             law = table_law(f.gram(), self.variance(), self.n_columns, self.q(), "unit")
             return pyro.sample(name, law).to(f.a.dtype)
         law, penalty = self._terms(f, Y)

@@ -137,6 +137,8 @@ class Ordinal(Levels):
 class Categorical(Levels):
     """P(y_nj = k) is the softmax of bias_jk + f_njk, with one function f for each level."""
 
+    places: Tensor
+
     def __init__(self, n_levels: list[int]) -> None:
         super().__init__(n_levels)
         self.bias = nn.Parameter(torch.zeros_like(self.shares))

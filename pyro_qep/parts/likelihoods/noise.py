@@ -157,7 +157,7 @@ class Noise(Likelihood):
         self.slot.value = self._with_gains(self.frame)
         change = variance.log() - self.log_typical
         if self.log_typical.requires_grad:
-            self.log_typical += change
+            self.log_typical.add_(change)
         eye = torch.eye(len(old.mean), dtype=old.mean.dtype, device=old.mean.device)
         precision = torch.lerp(eye, old.precision, (-change).exp())
         return inducing(self.frame.encode(before.decode(old.mean)), precision, self.gain)
