@@ -2,6 +2,7 @@ import warnings
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import torch
 from pyro.ops.stats import effective_sample_size
 
@@ -20,6 +21,18 @@ def curve(n_rows=120, n_columns=6, noise=0.05, seed=0):
         position[:, None] * shape.uniform(0.6, 1.6, n_columns) + shape.normal(size=n_columns)
     )
     return clean + noise * generator.normal(size=clean.shape), clean, position
+
+
+def mixed(n_rows, seed=0):
+    """Three continuous columns of ``curve``, three of levels and one of counts."""
+    (table, _, position), generator = curve(n_rows, 3, 0.1, seed), np.random.default_rng(seed + 1)
+    first, second, third = position + 0.3 * generator.normal(size=(3, n_rows))
+    return pd.DataFrame(table, columns=list("abc")).assign(
+        answer=np.where(first > 0, "yes", "no"),
+        grade=pd.cut(second, [-9, -0.5, 0.5, 9], labels=["low", "mid", "high"]),
+        site=np.array(["west", "east", "north"], dtype=object)[np.digitize(third, [-0.5, 0.5])],
+        visits=generator.poisson(2 * np.exp(position)),
+    )
 
 
 def quick(table, side=None, **options):

@@ -4,7 +4,8 @@ import pytest
 from helpers import curve, quick
 from scipy import sparse
 
-from pyro_qep.anndata import qep
+from pyro_qep import QEPLVM
+from pyro_qep.anndata import ingest, qep
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 OPTIONS = {"n_inducing": 16, "max_iter": 20, "init": "pca", "verbose": False}
@@ -30,3 +31,21 @@ def test_copy_key_and_errors():
     assert not cells.obsm
     with pytest.raises(ValueError, match="layers has no 'x'"):
         qep(cells, layer="x")
+
+
+def test_ingest_matches_genes_by_name(tmp_path):
+    counts = np.random.default_rng(0).poisson(np.exp(1 + 1.5 * curve(60, 30)[1]))
+    cells = anndata.AnnData(np.ones((60, 30)), {"batch": list("ab") * 30})
+    cells.layers["counts"] = sparse.csr_matrix(counts)
+    options = OPTIONS | {"likelihood": "counts", "covariate_effect": "kernel", "max_iter": 60}
+    qep(cells, 1, layer="counts", covariates="batch", return_model=True, **options).save(
+        tmp_path / "m"
+    )
+    lvm, new = QEPLVM.load(tmp_path / "m"), cells[:20, ::-1].copy()
+    ingest(new, lvm, key_added="again")
+    np.testing.assert_allclose(new.obsm["again"], new.obsm["X_qep"], atol=0.01)
+    with pytest.warns(match="taken as gaps: '28', '29'"):
+        fewer = ingest(new[:, 2:], lvm, copy=True)
+    assert np.corrcoef(fewer.obsm["X_qep"].T, new.obsm["again"].T)[0, 1] > 0.98
+    with pytest.raises(ValueError, match="lack 20 of"):
+        ingest(new[:, 20:], lvm)

@@ -7,12 +7,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import curve, rms
+from helpers import curve, mixed, rms
 from matplotlib.figure import Figure
 from scipy import stats
 
 from pyro_qep import QEPLVM
 from pyro_qep.cli import main
+from pyro_qep.inference.svi import Trainer
 
 QUICK = [
     "--n-components",
@@ -167,15 +168,73 @@ def test_errors_are_one_line(tmp_path, capsys, text, options, cause):
     assert cause in line and not (tmp_path / "run").exists()
 
 
-def test_a_failed_run_keeps_the_earlier_one(folder, monkeypatch):
-    def full_disk(*_):
-        raise OSError("no space")
+@pytest.mark.parametrize(("error", "code"), [(OSError, 1), (KeyError, 1), (KeyboardInterrupt, 130)])
+def test_a_failed_report_keeps_the_earlier_run_and_the_model(
+    folder, monkeypatch, capsys, error, code
+):
+    def fail(*_):
+        raise error
 
     before = {path: path.read_bytes() for path in (folder / "run").iterdir()}
-    monkeypatch.setattr(Figure, "savefig", full_disk)
-    assert run("fit", folder / "table.csv", "--out", folder / "run", *QUICK, "--max-iter", 3) == 1
-    assert {path: path.read_bytes() for path in (folder / "run").iterdir()} == before
+    monkeypatch.setattr(Figure, "savefig", fail)
+    assert (
+        run("fit", folder / "table.csv", "--out", folder / "run", *QUICK, "--max-iter", 3) == code
+    )
+    (kept,) = set((folder / "run").iterdir()) - set(before)
+    assert str(kept) in capsys.readouterr().err and QEPLVM.load(kept).n_iter_ == 3
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_result_never_replaces_its_input(folder):
     assert run("impute", folder / "table.csv", "--out", folder / "table.csv") == 1
+
+
+def test_ctrl_c_keeps_the_earlier_run_and_a_state_to_resume(folder, tmp_path, monkeypatch, capsys):
+    (tmp_path / "model.qep").write_text("earlier")
+    step, steps = Trainer.step, []
+
+    def interrupted(self):
+        steps.append(self.schedule.step)
+        if len(steps) == 60:
+            raise KeyboardInterrupt
+        step(self)
+
+    monkeypatch.setattr(Trainer, "step", interrupted)
+    command = "fit", folder / "table.csv", "--out", tmp_path, *QUICK
+    assert run(*command) == 130 and (tmp_path / "model.qep").read_text() == "earlier"
+    state = capsys.readouterr().err.split("--checkpoint ")[1].strip()
+    assert run(*command, "--checkpoint", state) == 0 and steps[60] == 48
+    assert QEPLVM.load(tmp_path / "model.qep").n_iter_ == 120 and not os.path.exists(state)
+
+
+def test_levels_views_and_time_travel_with_the_model(tmp_path, capsys):
+    days = pd.date_range("2024-01-01", periods=40).astype(str)
+    table = mixed(40).assign(day=days, ward=list("uv") * 20, stay=np.linspace(1, 2, 40))
+    table.mask(np.eye(*table.shape, dtype=bool) & (np.arange(10) < 7)).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    kinds = "answer=binary", "grade=low<mid<high", "site=categorical", "visits=counts"
+    flags = [part for kind in kinds for part in ("--likelihood", kind)]
+    flags += ["--time", "day", "--sequence", "ward", "--exposure", "stay", "--max-iter", 5]
+    flags += ["--views", "lab=a:c", "--views", "chart=answer,grade,site,vis*"]
+    assert run("fit", tmp_path / "t.csv", "--out", tmp_path, *QUICK, *flags) == 0
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert summary["likelihood"]["grade"] == "ordinal" and list(summary["view_relevance"]) == [
+        "lab",
+        "chart",
+    ]
+    capsys.readouterr()
+    assert run("impute", tmp_path / "model.qep", tmp_path / "t.csv") == 0
+    filled = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert filled.notna().all(axis=None) and set(filled["grade"]) == {"low", "mid", "high"}
+
+
+def test_auto_takes_text_columns_as_levels(tmp_path, capsys):
+    mixed(40).to_csv(tmp_path / "t.csv", index=False)
+    assert (
+        run("impute", tmp_path / "t.csv", *QUICK[:-1], "--likelihood", "auto", "--max-iter", 3) == 0
+    )
+    assert "Taken as categorical: 'grade', 'site'" in capsys.readouterr().err
 
 
 def test_help_does_not_import_torch():

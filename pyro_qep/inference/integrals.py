@@ -110,7 +110,8 @@ def modes(embedder: Embedder, rows: Rows, first: RowPosterior) -> tuple[Tensor, 
         found.append(embedder.optimise(rows, start=anchors[cost.argmin(-1)]))
     means = torch.stack([mode.mean for mode in found])
     trils = torch.linalg.cholesky_ex(torch.stack([mode.precision for mode in found])).L
-    masses = _log_joint(embedder, means, rows, "log_marginal") - _log_det(trils)
+    beside = means + 1e-4  # An empty row sits on the prior's spike.
+    masses = _log_joint(embedder, beside, rows, "log_marginal") - _log_det(trils)
     return means.transpose(0, 1), trils.transpose(0, 1), masses.nan_to_num(-math.inf).T
 
 

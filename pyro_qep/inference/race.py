@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from sklearn import config_context
 
-from ..lvm import QEPLVMModel
+from ..lvm import QEPLVMGuide, QEPLVMModel
 from ..parts import Rows
 from . import starts
+from .separating import start_views
 from .svi import Trainer
 from .table import Table
+from .weighing import weighed
 
 _LAPS = (48, 96, 192, 384, 768, 1536)
 _LOOK_AHEAD = 4.5  # quarters of the steps so far
@@ -45,6 +47,7 @@ def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[
     n_axes = model.n_components
     automatic = starts.automatic(len(rows), n_axes, model.decoder.linear)
     clip = any(layer.likelihood.ignores_odd_cells for layer in model.layers)
+    rows = weighed(rows, seed) if any(x.likelihood.refits for x in model.outputs) else rows
     with config_context(transform_output="default"):
         reduced = starts.prepare(rows, n_axes, clip, seed, model.decoder.interacts)
         names = automatic if init == "auto" else [init]
@@ -69,7 +72,9 @@ def race(
     for name, points in _entrants(init, outline, proxy, seed):
         trainer = make()
         trainer.model.load_state_dict(outline.state_dict())
-        trainer.guide.start_at(torch.tensor(points).to(rows.values), rows, _SPREAD * noise**0.5)
+        apart = len(outline.views()) > 1 and name != "given" and "prior_mean" not in rows.side
+        begin = start_views if apart else QEPLVMGuide.start_at
+        begin(trainer.guide, torch.tensor(points).to(rows.values), rows, _SPREAD * noise**0.5)
         for layer in trainer.model.layers:
             layer.likelihood.start(noise, rows)
         runners.append(Runner(name, points.shape[1], trainer))

@@ -70,7 +70,7 @@ class QEPLVMGuide(nn.Module):
             raise ValueError("an encoder guide needs the table Y")
         latents, rows = self.model.latents, self.model.rows(Y, index, covariates)
         sites = self.locals(rows).unflatten(-1, (2, -1)).split(list(latents.widths.values()), -1)
-        with latents.plate(rows):
+        with latents.within(latents.plate(rows), rows):
             laws = (latents.guide(local.flatten(-2), self.q, rows) for local in sites)
             draws = list(map(pyro.sample, latents.widths, laws))
         return draws[0]

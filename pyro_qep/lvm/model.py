@@ -120,7 +120,7 @@ class QEPLVMModel(nn.Module):
         """Score Y, or generate a table. For a minibatch, ``index`` says which rows Y holds."""
         announce("model", self)
         rows = self.rows(Y, index, covariates, exposure)
-        with (plate := self.latents.plate(rows)):
+        with self.latents.within(plate := self.latents.plate(rows), rows):
             X = pyro.sample("X", self.latents.prior(rows)).to(self.origin)
         for layer in self.hidden:
             X = layer(X, rows, Y, plate)
@@ -196,6 +196,11 @@ class QEPLVMModel(nn.Module):
         last = torch.stack([x.mapping.lengthscale for x in self.outputs]).pow(-2)
         last = (last.new_tensor(sizes).sqrt() @ last / last.new_tensor(sizes).sqrt().sum()).rsqrt()
         return torch.cat([*(layer.mapping.lengthscale for layer in self.hidden), last])
+
+    def views(self) -> list[list[Layer]]:
+        """The outputs, in groups that share a kernel."""
+        kernels = dict.fromkeys(layer.mapping.kernel for layer in self.outputs)
+        return [[x for x in self.outputs if x.mapping.kernel is kernel] for kernel in kernels]
 
     def proxy(self, rows: Rows) -> Rows:
         """The rows as roughly standardised numbers. This sets the likelihoods' first values."""

@@ -5,6 +5,7 @@ inducing inputs Z; ``a`` holds a row's F features (M from the kernel, then its c
 whitened inducing values have the guide N(W, S).
 """
 
+from ..parameters import announce
 from .covariates import CovariateMapping
 from .deep import DeepLatents, HiddenLayer, HiddenNoise
 from .latents import JointLatents, Latents
@@ -39,4 +40,5 @@ __all__ = [
     "Rows",
     "SparseMapping",
     "TimeLatents",
+    "announce",
 ]

@@ -100,6 +100,10 @@ class Latents(nn.Module):
             index = torch.arange(rows.n_table, device=device)[index]
         return pyro.plate("rows", rows.n_table, subsample=index, dim=-1, device=str(device))
 
+    def within(self, plate: Plate, rows: Rows) -> Plate:
+        """Where the site of X stands."""
+        return plate
+
     def law(self, loc: Tensor, scale: Tensor, q: Tensor) -> Any:
         return MultivariateQExponential(loc, q=q, scaling="unit", scale_diag=scale)
 

@@ -128,7 +128,7 @@ class TimeLatents(Latents):
         taps = torch.stack([torch.ones_like(first), -first, -second])
         return Chain(order, gaps, taps * (1 - first * one - second * two).rsqrt(), self.q())
 
-    def plate(self, rows: Rows) -> Plate:
+    def within(self, plate: Plate, rows: Rows) -> Plate:
         return nullcontext() if rows.scale == 1 else pyro.poutine.scale(scale=rows.scale)
 
     def prior(self, rows: Rows) -> Any:

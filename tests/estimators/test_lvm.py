@@ -37,7 +37,14 @@ def test_new_rows_are_placed_and_denoised(coupling):
 
 @pytest.mark.parametrize("q", [2, 1.2])
 def test_the_score_lies_just_below_quadrature_in_the_datas_units(q):
-    lvm = quick(7 * curve(noise=0.1)[0], n_components=1, q=q, latent_q=2, noise="shared")
+    lvm = quick(
+        7 * curve(noise=0.1)[0],
+        n_components=1,
+        q=q,
+        latent_q=2,
+        noise="shared",
+        latent_prior="standard",
+    )
     rows, model = 7 * curve(12, noise=0.1, seed=1)[0], lvm.model_
     grid = torch.linspace(-5, 5, 1000).double()[:, None]
     with torch.no_grad():

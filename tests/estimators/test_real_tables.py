@@ -64,7 +64,10 @@ def test_a_batch_effect_leaves_the_latent_space(kind):
     batch = np.arange(160) % 2
     table = table + batch[:, None] * np.array([1, -1, 0.5, 0, 1, -0.5])
     covariates = np.array(["a", "b"])[batch] if kind == "text" else batch * 3.0
-    plain, adjusted = quick(table), quick(table, {"covariates": covariates}, init="isomap")
+    plain, adjusted = (
+        quick(table, noise="shared"),
+        quick(table, {"covariates": covariates}, init="isomap"),
+    )
 
     def shift(lvm):
         return (

@@ -1,11 +1,12 @@
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import curve, fitted, quick
+from helpers import curve, fitted, mixed, quick
 from pyro.contrib import gp
 
 from pyro_qep import QEPLVM, QEPClassifier, files
@@ -55,9 +56,30 @@ def test_format_version_one_opens():
         QEPClassifier.load(DATA / "v1_classifier.qep"),
     )
     np.testing.assert_allclose(lvm.embedding_, expected["embedding"])
-    np.testing.assert_allclose(lvm.score_samples(TABLE, **SIDE), expected["scores"], atol=0.02)
+    np.testing.assert_allclose(lvm.score_samples(TABLE, **SIDE), expected["scores"], atol=1e-4)
     np.testing.assert_allclose(classifier.predict_proba(TABLE), expected["chances"], atol=0.01)
     assert list(classifier.classes_) == ["high", "low"]
+
+
+def test_format_version_two_opens():
+    expected, table = json.loads((DATA / "v2.json").read_text()), mixed(30)
+    for name, side in (("deep", {}), ("time", {"time": np.arange(30)})):
+        lvm = QEPLVM.load(DATA / f"v2_{name}.qep")
+        np.testing.assert_allclose(lvm.embedding_, expected[name]["embedding"])
+        np.testing.assert_allclose(
+            lvm.score_samples(table, **side), expected[name]["scores"], atol=0.02
+        )
+
+
+def test_a_checkpoint_of_version_one_resumes(tmp_path):
+    state = shutil.copy(DATA / "v1.ckpt", tmp_path)
+    options = {"checkpoint": state, "n_inducing": 4, "max_iter": 100, "tol": 0}
+    with pytest.raises(ValueError, match="noise='shared'"):
+        quick(TABLE.round(6), **options)
+    lvm = quick(TABLE.round(6), noise="shared", standardize="global", **options)
+    saved = files.read_archive(DATA / "v1.ckpt", "checkpoint")[1]["history"][:, 0]
+    assert np.array_equal(lvm.elbo_history_[: len(saved)], saved)
+    assert lvm.elbo_history_[-5:].mean() > saved[-5:].mean()
 
 
 def test_bad_files_are_refused(tmp_path):

@@ -17,6 +17,8 @@ CASES = [
     {"n_inducing": 2},  # The table is then wide enough to be narrowed.
     {"batch_size": 40, "coupling": "cell"},
     {"batch_size": 60, "encoder": True},
+    {"noise": "full", "max_iter": 50},
+    {"views": {"a": [0, 1, 2], "b": [3, 4, 5]}, "hidden": (2,), "max_iter": 30},
 ]
 
 if __name__ == "__main__":

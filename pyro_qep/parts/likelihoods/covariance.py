@@ -72,13 +72,25 @@ def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
         dense &= found.gap_cells <= _MOST_GAP_CELLS
         frame, variance = (_dense if dense else _low_rank)(found, sample, variances, spare / sample)
         gain = size / 2 * (variances.log().mean() - variance.log())
-        if gain > worth + 0.08 + 0.8 * min(size / found.n_rows, 1) or len(kinds) == 1:
+        if len(kinds) == 1 or gain > worth + _illusory_gain(found, variances):
             return frame, variance
     variance = variances.log().mean().exp()
     if "shared" in kinds and size / 2 * (variances.mean() / variance).log() <= worth:
         return Shared(), sample.mean()
     scale = (variances / variance).sqrt()
     return ByColumn(scale, _gain(found.signal / scale, variance)), variance
+
+
+def _illusory_gain(found: Residuals, variances: Tensor) -> float:
+    """What full noise seems to gain where it is not needed, in nats a row.
+
+    Some is sampling error. And where the signal spans few directions, the rows' own steps leave
+    errors along just those; full noise would take them up, and in time the signal too.
+    """
+    size, chance = len(variances), 0.08 + 0.8 * min(len(variances) / found.n_rows, 1)
+    rank = int((torch.linalg.svdvals(found.signal / variances.sqrt()) > 1).sum())
+    few = rank <= min(9, size - 3) and found.frame.kind != "full"
+    return chance + few * min(0.3 * rank, 1.5)
 
 
 def _for_rare_cells(found: Residuals, sample: Tensor, kurtosis: Tensor) -> Tensor:

@@ -1,0 +1,124 @@
+"""Kinds of noise, scaling, the tight score, imputations and loadings."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import shapes
+from helpers import curve, quick, rms
+from scipy import stats
+from sklearn.datasets import load_digits
+from sklearn.decomposition import PCA
+
+from pyro_qep import plots
+from pyro_qep.estimators.scaling import Columns
+
+SIZES = np.geomspace(0.03, 0.4, 8)
+CORRELATIONS = {
+    "shared": np.eye(8),
+    "column": np.eye(8),
+    "full": np.kron(np.eye(4), [[1, 0.9], [0.9, 1]]),
+}
+
+
+def planted(kind, n_rows=400, seed=0):
+    sizes = np.full(8, 0.1) if kind == "shared" else SIZES
+    covariance = CORRELATIONS[kind] * np.outer(sizes, sizes)
+    noise = np.random.default_rng(seed).multivariate_normal(np.zeros(8), covariance, n_rows)
+    return curve(n_rows, 8, seed=seed)[1] + noise, sizes
+
+
+@cache
+def fitted(kind):
+    return quick(planted(kind)[0], n_components=1, standardize="global", max_iter=400)
+
+
+@pytest.mark.parametrize("kind", CORRELATIONS)
+def test_the_kind_and_sizes_of_the_noise_are_found(kind):
+    assert fitted(kind).noise_ == kind
+    np.testing.assert_allclose(fitted(kind).noise_std_[2:], planted(kind)[1][2:], rtol=0.2)
+
+
+@pytest.mark.parametrize("batch_size", [32, 128])
+def test_minibatches_do_not_shrink_the_noise_or_flatter_the_bound(batch_size):
+    table, options = (
+        curve(256, 30, noise=0.2)[0],
+        {"q": 2, "noise": "shared", "standardize": "global"},
+    )
+    lvm = quick(table, n_inducing=60, batch_size=batch_size, max_iter=600, **options)
+    assert lvm.noise_std_[0] == pytest.approx(0.2, rel=0.06)
+    assert lvm.elbo_history_[-24:].mean() < lvm.score(table) + np.log(lvm.scale_).sum()
+
+
+def test_multiple_imputations_are_calibrated_and_keep_the_correlation():
+    table = planted("full", 150, seed=1)[0]
+    holed = np.where((np.arange(8) > 5) | (np.arange(8) == 2), np.nan, table)
+    mean, std = fitted("full").impute(holed, return_std=True)
+    draws = np.array(fitted("full").sample_imputations(holed, 40, 0)) - mean
+    assert not draws[:, ~np.isnan(holed)].any()
+    np.testing.assert_allclose(draws.std(0).mean(0), std.mean(0), rtol=0.08)
+    assert np.corrcoef(draws[..., 6].ravel(), draws[..., 7].ravel())[0, 1] > 0.8
+    assert 0.9 < (np.abs(mean - table) < 1.96 * std)[np.isnan(holed)].mean() < 0.99
+
+
+def test_the_density_under_a_mixture_prior_integrates_to_one():
+    generator = np.random.default_rng(0)
+    centres = np.array([[-2, 0], [2, 1], [0, 3]])[generator.integers(3, size=200)]
+    lvm = quick(centres + 0.3 * generator.normal(size=(200, 2)), q=2)
+    assert lvm.model_.latents.mixture is not None
+    grid = np.stack(np.meshgrid(np.arange(-4, 4, 0.3), np.arange(-2, 5, 0.3)), -1).reshape(-1, 2)
+    assert np.exp(lvm.score_samples(grid)).sum() * 0.09 == pytest.approx(1, abs=0.06)
+
+
+def test_a_gaussian_table_with_gaps_scores_as_a_gaussian():
+    table = shapes.collinear(np.random.default_rng(0))
+    holed = np.where(np.random.default_rng(1).random((400, 20)) < 0.03, np.nan, table[:400])
+    gaussian = stats.multivariate_normal(table[:400].mean(0), np.cov(table[:400].T))
+    lvm = quick(holed, n_components=10, n_inducing=30, max_iter=800)
+    assert (
+        lvm.noise_ == "full" and lvm.score(table[400:]) > gaussian.logpdf(table[400:]).mean() - 0.7
+    )
+
+
+@pytest.mark.parametrize(("shape", "n_axes"), [("noise", 0), ("rank three", 3), ("sheet", 2)])
+def test_active_axes_count_structure(shape, n_axes):
+    table = shapes.SHAPES[shape](np.random.default_rng(0), 300)
+    options = {"n_components": 5, "n_inducing": 40, "max_iter": 600, "init": "auto"}
+    assert quick(table, **options).n_active_dims_ == n_axes
+
+
+def test_grams_or_kilograms():
+    table = curve(50)[0]
+    plain, scaled = (quick(t, max_iter=40) for t in (table, table * [1, 1e3, 1, 1, 1e-3, 1]))
+    np.testing.assert_allclose(scaled.embedding_, plain.embedding_, atol=1e-3)
+
+
+def test_only_tables_that_show_one_unit_keep_it():
+    generator = np.random.default_rng(0)
+    spectra = generator.normal(size=(99, 3)) @ np.exp(
+        -((np.arange(80) - [[20], [40], [55]]) ** 2) / 400
+    )
+    mixed = shapes.many_factors(generator) * np.geomspace(0.1, 10, 60)
+    found = [Columns.of(t, "auto") for t in (load_digits().data, spectra, mixed, spectra[:, :9])]
+    assert [c.standardize for c in found] == ["global", "global", "column", "column"]
+    assert [c.noise("auto") for c in found] == ["shared", "auto", "auto", "auto"]
+
+
+def test_linear_loadings_are_pcas():
+    generator = np.random.default_rng(0)
+    table = (
+        generator.normal(size=(300, 3))
+        * [3, 2, 1]
+        @ np.linalg.qr(generator.normal(size=(9, 3)))[0].T
+    )
+    table += 0.3 * generator.normal(size=table.shape)
+    lvm = quick(table, n_components=4, kernel="linear", q=2, standardize="global", max_iter=400)
+    pca = PCA(3).fit(table)
+    theirs = pca.components_.T * np.sqrt(pca.explained_variance_)
+    assert (
+        rms(lvm.loadings_[:, :3] * np.sign((lvm.loadings_[:, :3] * theirs).sum(0)) - theirs) < 0.03
+    )
+    np.testing.assert_allclose(
+        lvm.explained_variance_ratio_, [*pca.explained_variance_ratio_, 0], atol=0.01
+    )
+    assert plots.loadings(lvm).collections[0].get_array().shape == (9, 3)
