@@ -7,12 +7,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import seaborn as sns
-from common import Results, oil, parser, qpcr
+from common import Results, fit, neighbour_errors, oil, parser, qpcr
 from referee import bound, collapsed
 from runners.protocol import FIELDS
 
@@ -45,18 +46,30 @@ def run(library: str, Y: np.ndarray, seed: int, threads: int, limit: float) -> p
     return curve
 
 
+def default_fit(table: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, float]:
+    """Our own defaults, which the referee cannot score, at the same size."""
+    start = time.perf_counter()
+    lvm = fit(table, seed, n_inducing=50)
+    seconds = time.perf_counter() - start
+    return {"seconds": seconds, "neighbour errors": neighbour_errors(lvm.embedding_, labels)}
+
+
 def main() -> None:
     options = parser(__doc__, seeds=3)
     options.add_argument("--threads", type=int, default=2)
     options.add_argument("--limit", type=float, default=np.inf, help="cut the Adam peers short (s)")
     options.add_argument("--libraries", nargs="+", default=list(RUNNERS)[1:])
+    options.add_argument("--once", nargs="+", default=[], help="further peers, for seed 0 alone")
     arguments = options.parse_args()
     results, curves = Results(arguments.out, "peers"), []
     for seed in range(arguments.seeds):
         for name, load in (("oil flow", oil), ("qPCR", qpcr)):
-            Y = load(arguments.data)[0]
+            Y, labels = load(arguments.data)
+            named = {"data": name, "seed": seed}
+            results.add(named | {"library": "pyro_qep, defaults"} | default_fit(Y, labels, seed))
             Y = (Y - Y.mean(0)) / (Y - Y.mean(0)).std()
-            for library in ["pyro_qep", *arguments.libraries]:
+            peers = arguments.libraries + arguments.once * (seed == 0)
+            for library in ["pyro_qep", *peers]:
                 curve = run(library, Y, seed, arguments.threads, arguments.limit)
                 curves.append(curve.assign(data=name, library=library, seed=seed))
                 last = curve.iloc[0 if library == "pyro_qep" else -1]
@@ -67,7 +80,7 @@ def main() -> None:
                     for kind in ("bound", "collapsed"):
                         needed = ours.seconds[ours[kind] >= last.bound].min()
                         found[f"times sooner ({kind})"] = last.seconds / needed
-                results.add({"data": name, "library": library, "seed": seed} | found)
+                results.add(named | {"library": library} | found)
     results.summarise("data", "library")
     every = pd.concat(curves, ignore_index=True)
     every.to_csv(arguments.out / "peer_curves.csv", index=False)

@@ -1,58 +1,64 @@
-"""From 10,000 rows to a million, and all of MNIST as one model. Each fit has its own process."""
-
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
-from pathlib import Path
+"""Deep, time, count and view models at 1,000 rows and at ten times that, and many sparse counts."""
 
 import numpy as np
-from common import Results, fit, mnist, parser
+from apart import apart, measure
+from common import Results, parser
 from manifolds import smooth
-from sklearn.linear_model import LinearRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
-
-from pyro_qep import QEPLVM
+from scipy import sparse
 
 
-def measure(table: np.ndarray, seed: int, options: dict) -> tuple[dict, QEPLVM]:
-    start = time.perf_counter()
-    lvm = fit(table, seed, **options)
-    found = {"seconds": time.perf_counter() - start, "steps": lvm.n_iter_}
-    status = Path("/proc/self/status").read_text()
-    found["peak MB"] = int(status.split("VmHWM:")[1].split()[0]) / 1024
-    return found | {"active axes": lvm.n_active_dims_}, lvm
+def plain(n_rows: int, seed: int, options: dict) -> dict:
+    return measure(smooth(3, seed, n_rows, 30)[0], seed, options)[0]
 
 
-def simulated(n_rows: int, seed: int, options: dict) -> dict:
-    """50 columns from three latents. Recovery is the R^2 of a cubic from the first three axes."""
-    table, latents = smooth(3, seed, n_rows, 50)
-    found, lvm = measure(table, seed, options)
-    points, truth = lvm.embedding_[:10_000, :3], latents[:10_000]
-    cubic = make_pipeline(PolynomialFeatures(3), LinearRegression()).fit(points[::2], truth[::2])
-    return found | {"1 - R^2": 1 - cubic.score(points[1::2], truth[1::2])}
+def timed(n_rows: int, seed: int, options: dict) -> dict:
+    """One sequence: two slow waves, seen through 30 columns."""
+    generator, time = np.random.default_rng(seed), np.arange(n_rows)
+    table = np.tanh(np.sin(time[:, None] / [11, 29]) @ generator.normal(size=(2, 30)))
+    table += 0.1 * generator.normal(size=table.shape)
+    return measure(table, seed, options, {"time": time})[0]
 
 
-def images(data: Path, seed: int, options: dict) -> dict:
-    found, lvm = measure(mnist(data)[0], seed, options)
-    return found | {"test score": lvm.score(mnist(data, "test")[0][:2000])}
+def cells(n_rows: int, seed: int, options: dict, n_genes: int = 200) -> dict:
+    """Eight types of cell, each spread along three programmes, with about 80% zeros."""
+    generator = np.random.default_rng(seed)
+    types = generator.normal(-2.2, 1, n_genes) + 0.7 * generator.normal(size=(8, n_genes))
+    programmes, blocks = 0.25 * generator.normal(size=(3, n_genes)), []
+    for _ in range(n_rows // 1000):
+        logs = types[generator.integers(8, size=1000)] + generator.normal(0, 0.3, (1000, 1))
+        means = np.exp(logs + generator.normal(size=(1000, 3)) @ programmes)
+        counts = generator.negative_binomial(5, 5 / (5 + means))
+        blocks.append(sparse.csr_array(counts.astype(np.float32)))
+    return measure(sparse.vstack(blocks), seed, options)[0]
+
+
+def many_genes(n_rows: int, seed: int, options: dict) -> dict:
+    return cells(n_rows, seed, options, 2000)
+
+
+SIZES, COUNTS = (1000, 10_000), {"likelihood": "counts"}
+CASES = {
+    "deep": (plain, SIZES, {"n_components": 2, "hidden": (10,)}),
+    "time": (timed, SIZES, {}),
+    "counts": (cells, SIZES, COUNTS),
+    "views": (plain, SIZES, {"views": {"a": range(15), "b": range(15, 30)}}),
+    "many genes": (many_genes, (20_000,), COUNTS),
+    "encoder": (plain, (100_000,), {"encoder": True}),
+}
 
 
 def main() -> None:
-    arguments = parser(__doc__, seeds=3).parse_args()
+    options = parser(__doc__, seeds=1, data=False)
+    options.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    arguments = options.parse_args()
     results = Results(arguments.out, "scale")
-    cases = [(f"{n:,} by 50", simulated, n, {}) for n in (10**4, 10**5, 10**6)]
-    cases += [("100,000 by 50, encoder", simulated, 10**5, {"encoder": True})]
-    cases += [("MNIST", images, arguments.data, {})]
-    cases += [("MNIST, 1,500 steps", images, arguments.data, {"tol": 0, "max_iter": 1500})]
     for seed in range(arguments.seeds):
-        for name, task, source, options in cases:
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                results.add(
-                    {"table": name, "seed": seed}
-                    | pool.submit(task, source, seed, options).result()
-                )
-    results.summarise("table")
+        for name in arguments.cases:
+            task, sizes, settings = CASES[name]
+            for size in sizes:
+                found = apart(task, size, seed, settings)
+                results.add({"model": name, "rows": f"{size:,}", "seed": seed} | found)
+    results.summarise("model", "rows")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
-"""One MNIST class, the cost of a step, of learning q, and of ``transform``."""
+"""The share of a fit that goes to its start, and the cost of a step, of gaps and of new rows."""
 
 import time
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from common import Results, fit, mnist, oil, parser, qpcr
 
+from pyro_qep.inference import fitting
 from pyro_qep.inference.svi import Trainer
 
 
@@ -15,13 +17,12 @@ def seconds(task, *arguments, **options) -> tuple[float, object]:
     return time.perf_counter() - start, result
 
 
-def typical_ms(*tasks, repeats: int = 60) -> np.ndarray:
+def typical_ms(*tasks, repeats: int = 40) -> np.ndarray:
     """Each task's median time. They take turns, so that a slow spell touches all alike."""
     return 1000 * np.median([[seconds(task)[0] for task in tasks] for _ in range(repeats)], 0)
 
 
-def stepper(table: np.ndarray, **options):
-    lvm = fit(table, 0, max_iter=30, init="pca", **options)
+def stepper(lvm, table: np.ndarray):
     settings = {"max_iter": 5000, "tolerance": 0, "batch_size": len(table), "seed": 0}
     trainer = Trainer(lvm.guide_, lvm._table(table), **settings)
     trainer.schedule.cool_from = 0  # A cooling step is the dearest: it takes all columns.
@@ -41,32 +42,56 @@ def products(n_rows: int, n_columns: int, n_inducing: int):
     return run
 
 
+def start_share(table: np.ndarray, seed: int) -> float:
+    """The race's share of a default fit, less the winner's own steps, which the fit keeps."""
+    spent, races, run, race = {}, [], Trainer.run, fitting.race
+
+    def timed_run(trainer, **options) -> None:
+        took = seconds(run, trainer, **options)[0]
+        spent[trainer] = spent.get(trainer, 0) + took
+
+    def timed_race(*arguments):
+        with patch.object(Trainer, "run", timed_run):
+            took, found = seconds(race, *arguments)
+        races.append(took - spent[found[0]])
+        return found
+
+    with patch.object(fitting, "race", timed_race):
+        whole = seconds(fit, table, seed)[0]
+    return sum(races) / whole
+
+
+def gaps(seed: int) -> dict[str, float]:
+    """Whole fits of 100 steps on 200 rows by 5,000, over the one with no gap."""
+    generator, times = np.random.default_rng(seed), {}
+    table = generator.normal(size=(200, 4)) @ generator.normal(size=(4, 5000))
+    table += generator.normal(size=table.shape)
+    for count in (0, 1, 1000):
+        table.flat[generator.choice(table.size, count, replace=False)] = np.nan
+        times[count] = seconds(fit, table, seed, max_iter=100, tol=0)[0]
+    return {f"wide table: {count:,} missing": times[count] / times[0] for count in (1, 1000)}
+
+
+def images(threes: np.ndarray, test: np.ndarray, seed: int) -> dict[str, float]:
+    fits = [fit(threes, seed, max_iter=30, init="pca", n_inducing=128, q=q) for q in ("learn", 2)]
+    steps = [stepper(lvm, threes) for lvm in fits]
+    learned, gaussian, least = typical_ms(*steps, products(*threes.shape, 128))
+    return {
+        "MNIST class: step (ms)": learned,
+        "MNIST class: step over its products": learned / least,
+        "MNIST class: step, learned q over q = 2": learned / gaussian,
+        "MNIST class: transform of 10,000 (s)": seconds(fits[0].transform, test)[0],
+    }
+
+
 def main() -> None:
     arguments = parser(__doc__, seeds=3).parse_args()
-    (images, digits), test = mnist(arguments.data), mnist(arguments.data, "test")[0]
-    threes, results = images[digits == 3][:6000], Results(arguments.out, "speed")
-    tables = {
-        "oil flow": oil(arguments.data)[0],
-        "qPCR": qpcr(arguments.data)[0],
-        "MNIST class": threes,
-    }
+    (pixels, digits), test = mnist(arguments.data), mnist(arguments.data, "test")[0]
+    results = Results(arguments.out, "speed")
     for seed in range(arguments.seeds):
-        found = {}
-        for name, table in tables.items():
-            size = {"n_inducing": 128 if table is threes else 100}
-            gaussian = seconds(fit, table, seed, q=2, **size)[0]
-            found[f"{name}: fit (s)"], lvm = seconds(fit, table, seed, **size)
-            found[f"{name}: fit, learned q over q = 2"] = found[f"{name}: fit (s)"] / gaussian
-            steps = [stepper(table, q=q, **size) for q in ("learn", 2)]
-            learned, gaussian, least = typical_ms(
-                *steps, products(*table.shape, size["n_inducing"])
-            )
-            found[f"{name}: step, learned q over q = 2"] = learned / gaussian
-        found["MNIST class: step (ms)"], found["MNIST class: step over its products"] = (
-            learned,
-            learned / least,
-        )
-        found["MNIST class: transform of 10,000 (s)"] = seconds(lvm.transform, test)[0]
+        found = images(pixels[digits == 3][:6000], test, seed) | gaps(seed)
+        for name, load in (("oil flow", oil), ("qPCR", qpcr)):
+            found[f"{name}: share of the start"] = start_share(load(arguments.data)[0], seed)
         for name, value in found.items():
             results.add({"measure": name, "seed": seed, "value": value})
     results.summarise("measure")

@@ -11,13 +11,14 @@ from sklearn.manifold import TSNE, trustworthiness
 def main() -> None:
     arguments = parser(__doc__, seeds=3).parse_args()
     images, labels = (part[:5000] for part in mnist(arguments.data))
+    size = {"n_inducing": 128, "noise": "shared", "standardize": "global"}
     results = Results(arguments.out, "mnist_latents")
     figure, panels = plt.subplots(1, 3, figsize=(13, 4.8), layout="constrained")
     for seed in range(arguments.seeds):
         latents = {
             "VAE": vae.embed(images, 10, seed, width=256),
-            "GP-LVM": fit(images, seed, q=2, n_inducing=128).embedding_,
-            "QEP-LVM, q = 1.5": fit(images, seed, q=1.5, n_inducing=128).embedding_,
+            "GP-LVM": fit(images, seed, q=2, **size).embedding_,
+            "QEP-LVM, q = 1.5": fit(images, seed, q=1.5, **size).embedding_,
         }
         for ax, (method, points) in zip(panels, latents.items(), strict=True):
             accuracy = 1 - neighbour_errors(points, labels) / len(labels)

@@ -1,7 +1,4 @@
-"""Oil flow with ten axes and default settings: neighbour errors, test score, time and memory."""
-
-import resource
-import time
+"""Oil flow with ten axes and default settings: neighbour errors and the test score."""
 
 from common import Results, fit, neighbour_errors, oil, parser, start_alone
 from scipy.stats import multivariate_normal
@@ -13,18 +10,11 @@ def main() -> None:
     (train, labels), (test, _) = oil(arguments.data), oil(arguments.data, "test")
     results = Results(arguments.out, "oil_flow")
     for seed in range(arguments.seeds):
-        start = time.perf_counter()
         lvm = fit(train, seed)
-        seconds = time.perf_counter() - start
         results.add(
             {"method": "QEPLVM", "seed": seed}
             | {"neighbour errors": neighbour_errors(lvm.embedding_, labels)}
             | {"test score": lvm.score(test), "active axes": lvm.n_active_dims_, "q": lvm.q_}
-            | {
-                "steps": lvm.n_iter_,
-                "seconds": seconds,
-                "peak MB": resource.getrusage(0).ru_maxrss / 1024,
-            }
         )
     pca = PCA(10).fit(train)
     density = multivariate_normal(pca.mean_, pca.get_covariance())  # Probabilistic PCA.

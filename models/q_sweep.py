@@ -1,7 +1,7 @@
 """What q does, under each coupling, on the Swiss roll, oil flow and qPCR.
 
 Each seed holds out its own fifth of the rows. To keep 240 fits short, they use 50 inducing
-inputs, the Isomap starts and at most 1,000 steps.
+inputs, the Isomap starts and at most 1,000 steps. The noise is shared, as every coupling allows.
 """
 
 import numpy as np
@@ -32,6 +32,7 @@ def main() -> None:
             held = np.random.default_rng(seed).permutation(len(table)) < len(table) // 5
             for coupling, q in SETTINGS:
                 size = {"n_inducing": 50, "max_iter": 1000, "init": "isomap"}
+                size |= {"noise": "shared", "standardize": "global"}
                 lvm = fit(table[~held], seed, q=q, coupling=coupling, **size)
                 results.add(
                     {"data": name, "coupling": coupling, "q": str(q), "seed": seed}

@@ -33,7 +33,7 @@ def regress(inputs: torch.Tensor, outputs: torch.Tensor, q: float, steps: int = 
 
 @torch.no_grad()
 def judge(layer: Layer, inputs, outputs, truth) -> dict[str, float]:
-    """The error of the mean; and the density and central 95% of the predictive law, by 2,000 draws."""
+    """The mean's error, and the predictive law's density and central 95%, by 2,000 draws."""
     f, rows = layer.at(inputs, Rows.of(outputs))
     values = f.mean + f.variance.sqrt() * torch.randn(2000, *f.mean.shape)
     logs = layer.likelihood.log_density(values, rows).logsumexp(0) - np.log(2000)

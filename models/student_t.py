@@ -1,4 +1,4 @@
-"""A likelihood of one's own, from public names alone: Student-t cells, on a table with odd cells."""
+"""A likelihood of one's own, from public names alone: Student-t cells, for odd values."""
 
 import numpy as np
 import torch

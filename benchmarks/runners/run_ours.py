@@ -1,4 +1,4 @@
-"""QEPLVM at q = 2. Each snapshot is a whole fit, starts included, with its own ``max_iter``."""
+"""The peers' model. Each snapshot is a whole fit, starts included, with its own ``max_iter``."""
 
 import warnings
 
@@ -13,7 +13,8 @@ job = Job()
 def snapshot(**options: float) -> QEPLVM:
     job.restart()
     lvm = QEPLVM(job.n_axes, q=2, n_inducing=job.n_inducing, verbose=False, **options)
-    model = lvm.set_params(random_state=job.seed).fit(job.Y).model_
+    lvm.set_params(noise="shared", standardize="global", random_state=job.seed)
+    model = lvm.fit(job.Y).model_
     kernel = model.decoder.kernel
     parts = lvm.latent_mean_, lvm.latent_std_, model.decoder.inducing
     job.record(*parts, kernel.lengthscale, kernel.variance, model.noise.variance())

@@ -26,9 +26,10 @@ ACTIVE_NATS = 0.35
 Task = Callable[[Any, Rows, RowPosterior], Any]
 
 
-def relevance(mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+def relevance(mean: np.ndarray, std: np.ndarray, share: float = 1.0) -> np.ndarray:
     """The mean information, in nats, that a row's posterior holds of each axis."""
-    return np.log1p(mean.var(0) / std**2).mean(0) / 2
+    axes = zip(mean.T, std.T, strict=True)
+    return np.array([np.log1p(m.var() / share / s**2).mean() / 2 for m, s in axes])
 
 
 class Fitted(BaseEstimator):
@@ -68,8 +69,9 @@ class Fitted(BaseEstimator):
             np.split(p, edges, 1) for p in self._posterior
         )
         self._lengthscale, metric = model.lengthscale.numpy().copy(), model.lengthscales().numpy()
-        means = np.split(self._posterior[0] / metric, edges, 1)[1:]
-        found = np.split(relevance(*self._posterior), edges)[1:]
+        hidden = np.split(self._posterior, edges, 2)[1:]
+        means = [h[0] / own for h, own in zip(hidden, np.split(metric, edges)[1:], strict=True)]
+        found = [relevance(*part) for part in hidden]
         self.hidden_relevance_ = [-np.sort(-part) for part in found]
         self.hidden_embeddings_ = [m[:, np.argsort(-r)] for m, r in zip(means, found, strict=True)]
         self.embedding_std_ = self._to_embedding(self.latent_std_)
@@ -98,7 +100,8 @@ class Fitted(BaseEstimator):
         return scales.detach().exp().cpu().numpy()[self.axis_order_]
 
     def _to_embedding(self, latent: np.ndarray) -> np.ndarray:
-        return latent[..., self.axis_order_] / self._lengthscale[self.axis_order_]
+        found = latent.take(self.axis_order_, -1).astype(float, copy=False)
+        return np.divide(found, self._lengthscale[self.axis_order_], out=found)
 
     def _embedder(self) -> RowEmbedder | SequenceEmbedder:
         return embedder_for(self.guide_, torch.tensor(self._anchors))

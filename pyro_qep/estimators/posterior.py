@@ -14,26 +14,27 @@ from .fitted import Fitted, relevance
 _VIEWED_ROWS = 500
 
 
-def _moments(lvm: Fitted, table: Table) -> list[np.ndarray]:
+def _moments(lvm: Fitted, table: Table) -> np.ndarray:
     """Where it is cheap, the last word is that of ``transform``, so that the two agree."""
     guide, independent = lvm.guide_, lvm.model_.latents.independent
     if lvm.encoder:
         lvm._anchors = lvm.model_.origin[None].double().cpu().numpy()
         mean, std = lvm._for_rows(table)
         lvm._anchors = anchors_of(torch.from_numpy(mean)).numpy()
-        return [mean, std]
+        return np.stack([mean, std])
     seen = torch.from_numpy(~table.empty_rows())
     lvm._anchors = anchors_of(guide.loc if independent else guide.loc[seen]).double().cpu().numpy()
     if len(table) <= ANCHORS or not independent:
-        mean, std = lvm._for_rows(table)
+        found = np.stack(lvm._for_rows(table))
     else:
-        mean, std = guide.loc.double().cpu().numpy(), guide.log_scale.double().exp().cpu().numpy()
-        if not seen.all():
-            mean[~seen], std[~seen] = lvm._for_rows(table.subset(np.flatnonzero(~seen)))
+        found = np.stack([part.cpu().numpy() for part in guide.store.by_axis()], dtype=float)
+        np.exp(found[1], out=found[1])
+        if len(empty := np.flatnonzero(~seen)):
+            found[:, empty] = lvm._for_rows(table.subset(empty))
     if independent:
-        guide.loc.copy_(torch.from_numpy(mean))
-        guide.log_scale.copy_(torch.from_numpy(std).log())
-    return [mean, std]
+        guide.loc.copy_(torch.from_numpy(found[0]))
+        guide.log_scale.copy_(torch.from_numpy(found[1])).log_()
+    return found
 
 
 def _by_view(lvm: Fitted, table: Table, mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
@@ -53,22 +54,24 @@ def _by_view(lvm: Fitted, table: Table, mean: np.ndarray, variance: np.ndarray) 
 @torch.no_grad()
 def read(lvm: Fitted, table: Table) -> None:
     guide, model, top = lvm.guide_, lvm.model_, slice(lvm.model_.n_components)
-    (mean, std), share = _moments(lvm, table), float(guide.typical_share())
-    found = relevance(mean[:, top], std[:, top] * share**0.5)
+    lvm._posterior, share = _moments(lvm, table), float(guide.typical_share())
+    mean, std = lvm._posterior
+    found = relevance(mean[:, top], std[:, top], share)
     order = np.argsort(-found, kind="stable")
     lvm.relevance_ = found[order]
     if gauge.is_free(guide):
         gauge.reorder(guide, torch.from_numpy(order))
-        mean, std, lvm._anchors = mean[:, order], std[:, order], lvm._anchors[:, order]
+        for part in (mean, std, lvm._anchors):
+            part[:] = part[:, order]
         order = np.arange(len(order))
-    lvm._posterior, lvm.axis_order_ = np.stack([mean, std]), order
+    lvm.axis_order_ = order
     lvm._view_relevance, last = lvm.relevance_[None], model.outputs[0].reads
     if lvm._kinds.views:
         axes = np.argsort(-relevance(mean, std)[last]) if model.hidden else order
         lvm._view_relevance = _by_view(lvm, table, mean, std**2 * share)[:, axes]
     if options.wants_mixture(lvm._fitted_with) and model.latents.alike:
-        moments = (
-            torch.tensor(m[:, top]).to(model.origin.double()) for m in (mean, std**2 * share)
-        )
-        model.latents.learned.value = mixture.learn(*moments)
+        some = torch.randperm(len(mean), generator=torch.Generator().manual_seed(0))
+        moments = torch.from_numpy(lvm._posterior)[:, some[: mixture.MOST_ROWS], top]
+        moments = moments.to(model.origin.device)
+        model.latents.learned.value = mixture.learn(moments[0], moments[1] ** 2 * share)
     lvm._derive()

@@ -28,18 +28,22 @@ class Batches:
         self.origin = origin = latents.origin
         self.per_pass = math.ceil(len(table) / batch_size)
         self.own = workers.shard(len(table))
-        self._whole = table.rows(self.own, origin, len(table)) if self.per_pass == 1 else None
+        self._whole = self._rows(self.own, len(table)) if self.per_pass == 1 else None
         self._order: tuple[int, list[np.ndarray]] = (-1, [])
         self._generator = torch.Generator("cuda" if origin.is_cuda else "cpu")
         self._narrow: Rows | None = None
 
+    def _rows(self, index: slice | np.ndarray, size: int) -> Rows:
+        return replace(self.table.rows(index, self.origin, size), gaps=self.table.missing)
+
     def narrowed(self, rows: Rows, width: int) -> Rows:
-        """A wide, whole and complete table, with about its ``width`` leading principal directions.
+        """A wide table with few gaps or none, with about ``width`` leading principal directions.
 
         W has no more directions than rows, so keeping it in these costs little of the bound,
         and the two largest products of a step shrink.
         """
-        if self._whole is None or rows.observed is not None or self.table.n_columns < 3 * width:
+        holed = rows.observed is not None and not rows.few_gaps
+        if self._whole is None or holed or self.table.n_columns < 3 * width:
             return rows
         if self._narrow is None:
             shape, generator = (self.table.n_columns, width), torch.Generator().manual_seed(0)
@@ -67,5 +71,4 @@ class Batches:
             self._order = pair, np.array_split(order, self.per_pass)
         chosen = np.sort(self._order[1][position])
         mine = slice(*np.searchsorted(chosen, [self.own.start, self.own.stop]))
-        rows = self.table.rows(chosen[mine], self.origin, len(chosen))
-        return rows, self.normal(len(chosen), key, sign)[mine]
+        return self._rows(chosen[mine], len(chosen)), self.normal(len(chosen), key, sign)[mine]

@@ -17,7 +17,7 @@ from ..parts.marginal import Tangent
 from .table import blocks
 
 ROUNDS = 5
-_STEPS_A_ROUND = 5
+_STEPS_A_ROUND, _STEPS_TO_PLACE = 5, 2
 _SETTLED = 1e-2  # nats gained in a round
 _PROBE = math.sqrt(3)  # standard deviations, as in three-point Gauss-Hermite quadrature
 
@@ -69,10 +69,10 @@ class Embedder:
         )  # type: ignore[return-value]
 
     def information(
-        self, X: Tensor, variance: Tensor, rows: Rows
+        self, X: Tensor, variance: Tensor, rows: Rows, tangents: list[Tangent] | None = None
     ) -> tuple[list[Tensor], list[Tangent]]:
         """Each layer's Gauss-Newton matrix, [n, Q, Q], and its tangent."""
-        tangents = [layer.tangent(X, rows, held) for layer, held in self.layers]
+        tangents = tangents or self._tangents(X, rows)
         pairs = self._blurred(X, rows, tangents, variance)
         found = zip(self.likelihoods, pairs, tangents, strict=True)
         return [one.sites(*pair).information(tangent) for one, pair, tangent in found], tangents
@@ -82,14 +82,20 @@ class Embedder:
         found = zip(self.likelihoods, self._blurred(X, rows, tangents, variance), strict=True)
         return torch.stack([one.expected_log_density(*pair) for one, pair in found]).sum(0)
 
-    def _linearise(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, list[Tangent]]:
-        matrices, tangents = self.information(X, variance, rows)
+    def _precision(
+        self, X: Tensor, variance: Tensor, rows: Rows, tangents: list[Tangent] | None = None
+    ) -> Tensor:
         prior = self.latents.row_precision(X, variance, rows).expand_as(X).diag_embed()
-        return sum(matrices, prior), tangents
+        return sum(self.information(X, variance, rows, tangents)[0], prior)
 
-    def _climb(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+    def _tangents(self, X: Tensor, rows: Rows) -> list[Tangent]:
+        return [layer.tangent(X, rows, held) for layer, held in self.layers]
+
+    def _climb(
+        self, X: Tensor, variance: Tensor, rows: Rows, tangents: list[Tangent], steps: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """One round: new means and variances, and each row's gain in nats."""
-        matrix, tangents = self._linearise(X, variance, rows)
+        matrix = self._precision(X, variance, rows, tangents)
         variance = 1 / matrix.diagonal(dim1=-2, dim2=-1)
 
         def objective(X: Tensor) -> tuple[Tensor, Tensor]:
@@ -102,7 +108,7 @@ class Embedder:
         inverse, length = torch.linalg.inv_ex(matrix).inverse, torch.ones_like(X[:, :1])
         value, slope = objective(X)
         start = value
-        for _ in range(_STEPS_A_ROUND):
+        for _ in range(steps):
             move = length * (inverse @ slope[..., None]).squeeze(-1)
             new_value, new_slope = objective(X + move)
             inverse = _bfgs_update(inverse, move, slope - new_slope)
@@ -134,10 +140,21 @@ class Embedder:
     def infer(self, rows: Rows) -> RowPosterior:
         """By the guide's store if that can place new rows, and by optimisation if not."""
         if (local := self.guide.store.amortised(rows)) is None:
-            return self.optimise(rows)
+            return self._by_kind(rows)
         mean, log_std = local.chunk(2, -1)
         precision = ((-2 * log_std).exp() / self.share).diag_embed()
         return self._prior_where_empty(RowPosterior(mean, log_std.exp(), precision), rows)
+
+    def _by_kind(self, rows: Rows) -> RowPosterior:
+        """Complete rows apart, since they need no Jacobian of every column."""
+        if rows.observed is None or not (whole := rows.observed.all(-1)).any():
+            return self.optimise(rows)
+        complete = rows[whole]
+        found = [self.optimise(complete.holding(complete.values))]
+        found += [] if whole.all() else [self.optimise(rows[~whole])]
+        back = (~whole).argsort(stable=True).argsort()
+        parts = zip(*(vars(one).values() for one in found), strict=True)
+        return RowPosterior(*(torch.cat(part)[back] for part in parts))
 
     @torch.no_grad()
     def optimise(
@@ -147,16 +164,28 @@ class Embedder:
         variance = 1e-2 * self.latents.moments(rows)[1].square()
         moving, some = torch.arange(len(rows), device=X.device), rows
         for _ in range(rounds):
-            X[moving], variance[moving], gain = self._climb(X[moving], variance[moving], some)
+            round_ = some, self._tangents(X[moving], some), _STEPS_A_ROUND
+            X[moving], variance[moving], gain = self._climb(X[moving], variance[moving], *round_)
             moving = moving[gain > _SETTLED]
             if not len(moving):
                 break
             some = some if len(moving) == len(some) else rows[moving]
-        matrix = self._linearise(X, variance, rows)[0]
+        matrix = self._precision(X, variance, rows)
         if rounds == ROUNDS:
             matrix += self._missed_curvature(X, matrix, rows).diag_embed()
         std = (self.share * matrix.diagonal(dim1=-2, dim2=-1)).rsqrt()
         return self._prior_where_empty(RowPosterior(X, std, matrix), rows)
+
+    @torch.no_grad()
+    def place(self, rows: Rows) -> Tensor:
+        """Rough means and log deviations, from one tangent, for rows that will be trained."""
+        X, std = self.anchors[self.distances(rows).argmin(-1)], self.latents.moments(rows)[1]
+        tangents = self._tangents(X, rows)
+        X, variance, _ = self._climb(X, 1e-2 * std.square(), rows, tangents, _STEPS_TO_PLACE)
+        matrix = self._precision(X, variance, rows, tangents)
+        std = (self.share * matrix.diagonal(dim1=-2, dim2=-1)).rsqrt()
+        found = self._prior_where_empty(RowPosterior(X, std, matrix), rows)
+        return torch.cat([found.mean, found.std.log()], -1)
 
     def _prior_where_empty(self, posterior: RowPosterior, rows: Rows) -> RowPosterior:
         if isinstance(rows.count, Tensor):

@@ -78,6 +78,7 @@ class Fitting:
         try:
             trainer.settle()
             trainer.gather()
+            trainer.retire(resumable=last is not None)
             yield trainer
         except KeyboardInterrupt:
             if self.checkpoint and last:
@@ -159,6 +160,5 @@ def extend(fitted: QEPLVMGuide, trainer: Trainer, table: Table) -> None:
     embedder = Embedder(guide, workers.agree(anchors_of(fitted.loc)))
     for index in guide.store.teaching(workers.shard(len(table)), len(table)):
         parts = (table.rows(index[part], embedder.like) for part in embedder.blocks(len(index)))
-        found = [embedder.optimise(rows, rounds=1) for rows in parts]
-        local = torch.cat([torch.cat([one.mean, one.std.log()], -1) for one in found])
+        local = torch.cat([embedder.place(rows) for rows in parts])
         guide.store.assign(table.rows(index, model.origin), local.to(model.origin))

@@ -12,7 +12,7 @@ from ..lvm import QEPLVMGuide
 from ..parts import Rows
 from .workers import Workers
 
-_DAMPING = 0.3
+_DAMPING, _BLOCK = 0.3, 2**16
 _LARGEST_TURN = 0.3  # radians
 
 
@@ -29,12 +29,12 @@ def recentre(guide: QEPLVMGuide, workers: Workers) -> None:
     if not (guide.store.by_row() and is_free(guide) and all(m.movable for m in mappings)):
         return
     own, (means, log_scales) = workers.shard(model.n_rows), guide.store.by_axis()
-    loc, variance = means[own].double(), (2 * log_scales[own].double()).exp()
-    variance = variance * guide.typical_share()
-    weights = model.latents.row_precision(loc, variance, Rows(loc))[:, 0]
-    total, first, second, spread = workers.reduce(
-        [weights.sum(), weights @ loc, loc.T @ (weights[:, None] * loc), weights @ variance]
-    )
+    share, parts = guide.typical_share(), []
+    for some, logs in zip(means[own].split(_BLOCK), log_scales[own].split(_BLOCK), strict=True):
+        loc, variance = some.double(), (2 * logs.double()).exp() * share
+        weights = model.latents.row_precision(loc, variance, Rows(loc))[:, 0]
+        parts.append((weights.sum(), weights @ loc, loc.T * weights @ loc, weights @ variance))
+    total, first, second, spread = workers.reduce([sum(part) for part in zip(*parts, strict=True)])  # type: ignore[misc]
     centre, lengthscale = first / total, mappings[0].by_axis()[1].exp()
     second = second - total * centre.outer(centre)
     scatter = (second + spread.diag()) / lengthscale.outer(lengthscale)
@@ -43,7 +43,8 @@ def recentre(guide: QEPLVMGuide, workers: Workers) -> None:
     turn = _towards_principal_axes(scatter) * lengthscale / lengthscale[:, None]
     stretch = ((((second @ turn) * turn).sum(0) + spread) / model.n_rows).sqrt()
     for points, logs in [(means, log_scales), *(mapping.by_axis() for mapping in mappings)]:
-        points.copy_((points - centre) @ (turn / stretch))
+        for some in points.split(_BLOCK):
+            some.copy_((some - centre) @ (turn / stretch))
         logs.sub_(stretch.log())
 
 

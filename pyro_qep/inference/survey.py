@@ -13,7 +13,7 @@ from .workers import Workers
 
 _BATCH_CELLS, _BATCH_ROWS = 2**22, 2048
 _SURVEYED_CELLS, _REPEATED_CELLS = 2**23, 2**19
-_SETTLING_ROWS = 20_000
+_SETTLING_ROWS, _MOST_BATCHES = 20_000, 128
 
 
 class Survey:
@@ -55,7 +55,8 @@ class Survey:
         draws = min(math.ceil(_SETTLING_ROWS / len(self.table) / 2) * 2, most_draws)
         layers = self.guide.model.layers
         held = [layer.hold() for layer in layers]
-        for count, draw in enumerate(self._draws(range(self.batches.per_pass * draws))):
+        steps = self.batches.per_pass * draws
+        for count, draw in enumerate(self._draws(range(0, steps, -(-steps // _MOST_BATCHES)))):
             for layer, fixed in zip(layers, held, strict=True):
                 rate = min(1 / (count + 1), layer.likelihood.rate)
                 layer.adopt(layer.natural_step(*layer.at(*draw, fixed), rate, self.reduce).inducing)

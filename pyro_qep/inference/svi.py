@@ -20,12 +20,13 @@ from .survey import Survey
 from .table import Table
 from .workers import Workers
 
-_RECOVERIES = 3
+_RECOVERIES, _MANY_ROWS = 3, 100_000
 _COOLING_ROWS, _MOST_EXTRA_COOLING = 120_000, 300
 _REFIT_ROWS, _LAST_REFIT_ROWS = 1500, 8000
 _DEEP_PACE = 0.3  # The rows' steps add to the hidden noise, so they are shorter there.
 _FREE_FROM = 240  # steps, after which the noise may become full though the bound still climbs
 _FULL_SLACK = 3  # The bound then creeps up for long, as the noise takes over from the weak axes.
+_SLACK_FROM = 312  # steps, by which the gain from full noise shows in the reviews
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
 
@@ -119,7 +120,7 @@ class Trainer:
 
     def run(self, until: float = math.inf, after_review: Callable[[], None] | None = None) -> None:
         """Train until the schedule ends or step ``until``. Ctrl-C keeps the best state so far."""
-        self._best = self._best or (-math.inf, self.state())
+        self._best = self._best or (-math.inf, self._snapshot())
         try:
             while self.schedule.step < (stop := min(until, self.schedule.stop)):
                 period = self.schedule.period
@@ -152,10 +153,11 @@ class Trainer:
             raise FloatingPointError("the bound or its gradient is not finite")
         if self.schedule.step % self.schedule.period == 0:
             late = max(self.schedule.step / self.batches.per_pass / _FREE_FROM, 1)
-            slack = _FULL_SLACK * late**2 if self.model.noise_kind() == "full" else 1
+            full = self.model.noise_kind() == "full" and self.schedule.step >= _SLACK_FROM
+            slack = _FULL_SLACK * late**2 if full else 1
             self.schedule.review(self.history[:, 0], slack)
         if self._best is None or bound > self._best[0]:
-            self._best = bound, self.state()
+            self._best = bound, self._snapshot()
 
     def _recover(self, error: Exception) -> None:
         """Go back to the best state, with shorter steps, more jitter and sums in float64."""
@@ -185,11 +187,23 @@ class Trainer:
             for part in (rows.loc, rows.log_scale, rows.first, rows.second):
                 self.workers.gather(part.detach())
 
-    def state(self) -> State:
+    def _snapshot(self) -> State:
+        """To fall back on. Many rows' momenta are not worth their memory, and are left out."""
+        return self.state(() if self.model.n_rows <= _MANY_ROWS else ("first", "second"))
+
+    def retire(self, resumable: bool) -> None:
+        """Free what only training needs."""
+        self._best = None
+        if not resumable:
+            self.row_optimiser = None
+
+    def state(self, without: tuple[str, ...] = ()) -> State:
         """A copy of all that the next steps depend on."""
         tensors = {**self.pair.state_dict(), **self._tensors(), "history": self._collected()}
         numbers = {"schedule": asdict(self.schedule), "jitter": self.model.decoder.jitter}
-        return numbers, {name: tensor.clone() for name, tensor in tensors.items()}
+        return numbers, {
+            name: tensor.clone() for name, tensor in tensors.items() if name not in without
+        }
 
     def load(self, state: State) -> None:
         numbers, tensors = state[0], dict(state[1])
@@ -197,7 +211,7 @@ class Trainer:
         self._steady(numbers["jitter"])
         self._history, self._recent = tensors.pop("history").to(self._history), []
         for name, tensor in self._tensors().items():
-            tensor.copy_(tensors.pop(name))
+            tensor.copy_(tensors.pop(name)) if name in tensors else tensor.fill_(name == "second")
         self.pair.load_state_dict(tensors)
 
     def settle(self, free: bool = True) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,14 @@ class Table:
             return np.zeros(len(self), bool)
         parts = blocks(*self.source.shape)
         return np.concatenate([np.isnan(read(self.source, part)).all(1) for part in parts])
+
+    @cached_property
+    def missing(self) -> torch.Tensor | None:
+        """The share of each column that is missing, if the table is known to have gaps."""
+        if not self.gaps:
+            return None
+        parts = (np.isnan(read(self.source, part)).sum(0) for part in blocks(*self.source.shape))
+        return torch.tensor(sum(parts) / len(self))
 
     def subset(self, index: np.ndarray) -> "Table":
         side = {name: part[index] for name, part in self.side.items()}

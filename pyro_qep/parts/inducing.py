@@ -75,6 +75,10 @@ class Inducing:
         """a^T (S_j - I) a, [..., n, 1 or D]: the variance of f, less its prior variance."""
         return quadratic_form(a, self._factors[0] - self._eye()).unsqueeze(-1)
 
+    def narrowing_at(self, a: Tensor, row: Tensor, column: Tensor) -> Tensor:
+        """The same for a list of cells."""
+        return self.narrowing(a)[row, 0]
+
     def spread(self, normal: Tensor) -> Tensor:
         """Standard normal draws [..., F, D], given the covariances S_j."""
         return cholesky(self._factors[0], 1e-14).to(normal.dtype) @ normal
@@ -126,6 +130,12 @@ class InducingByColumn(Inducing):
     def narrowing(self, a: Tensor) -> Tensor:
         vectors, g = self._factors
         return (a @ vectors.to(a.dtype)).square() @ (g - 1).to(a.dtype)
+
+    def narrowing_at(self, a: Tensor, row: Tensor, column: Tensor) -> Tensor:
+        vectors, g = self._factors
+        return (
+            (a @ vectors.to(a.dtype)).square()[row] * (g.index_select(1, column).T - 1).to(a.dtype)
+        ).sum(-1)
 
     def spread(self, normal: Tensor) -> Tensor:
         vectors, g = self._factors

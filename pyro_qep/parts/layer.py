@@ -63,14 +63,7 @@ class Layer(nn.Module):
         """What this layer explains of the rows."""
         if (columns := self.columns) is None:
             return rows
-
-        def select() -> Rows:
-            observed = None if rows.observed is None else rows.observed[:, columns]
-            observed = None if observed is None or observed.all() else observed
-            values = rows.values[:, : len(columns)] if rows.blank else rows.values[:, columns]
-            return rows.holding(values, observed)
-
-        return rows.keep(id(self), columns, select)
+        return rows.keep(id(self), columns, lambda: rows.select(columns))
 
     def at(self, X: Tensor, rows: Rows, held: Held | None = None) -> tuple[Marginal, Rows]:
         """f at the latents X, and its targets."""

@@ -74,6 +74,13 @@ class Marginal:
         tangent, spread = self.blur
         return variance + (spread[:, None] @ tangent.full.square()).squeeze(1)
 
+    def mean_at(self, row: Tensor, column: Tensor) -> Tensor:
+        """At a list of cells, for one draw of X."""
+        return vecdot(self.a[row], self.inducing.mean.index_select(1, column).T.to(self.a.dtype))
+
+    def variance_at(self, row: Tensor, column: Tensor) -> Tensor:
+        return self.prior[row] + self.inducing.narrowing_at(self.a, row, column)
+
     def total_variance(self, gain: Tensor | None) -> Tensor:
         """The sum over columns of gain_j variance_j, [..., n], without forming the terms."""
         return self._total(quadratic_form(self.a, self.inducing.shrinkage(gain)), gain)

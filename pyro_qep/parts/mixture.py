@@ -112,14 +112,13 @@ def _deconvolved(blurred: Mixture, shares: Tensor, variance: Tensor) -> Mixture:
 def learn(mean: Tensor, variance: Tensor) -> Mixture | Standard:
     """Stack mixtures of several sizes and the standard normal, by cross-validation over the rows.
 
-    ``Standard`` if they gain nothing on the rows held out.
+    The rows are in random order. ``Standard`` if they gain nothing on those held out.
     """
     generator, (n_rows, n_axes) = torch.Generator().manual_seed(0), mean.shape
-    chosen = torch.randperm(n_rows, generator=generator)[:MOST_ROWS]
-    sizes = [size for size in _SIZES if size * _ROWS_A_PART <= len(chosen)]
+    sizes = [size for size in _SIZES if size * _ROWS_A_PART <= n_rows]
     if n_axes > MOST_AXES or not sizes:
         return Standard()
-    first, std, eye = mean[chosen], variance[chosen].sqrt(), torch.eye(n_axes).to(mean)
+    first, std, eye = mean, variance.sqrt(), torch.eye(n_axes).to(mean)
     second = (first[:, :, None] * first[:, None] + std.square().diag_embed()).flatten(1)
     normal = torch.randn(4, *first.shape, generator=generator, dtype=torch.float64).to(mean)
     draws, plain = first + std * normal, Mixture(mean.new_zeros(1), 0 * eye[:1], eye[None])

@@ -22,6 +22,7 @@ class Rows:
     size: int = 0  # rows in the batch, all workers together; by default these
     n_table: int = 0  # rows in the table; by default the batch's
     basis: Tensor | None = None  # [R, D]. In products with W, ``scores`` times it stands in.
+    gaps: Tensor | None = None  # [D], the share of each column that the whole table lacks, if known
 
     def __post_init__(self) -> None:
         self.size = self.size or len(self)
@@ -47,7 +48,26 @@ class Rows:
 
     def holding(self, values: Tensor, observed: Tensor | None = None) -> "Rows":
         """The same rows, with other columns."""
-        return replace(self, values=values, observed=observed, basis=None)
+        return replace(self, values=values, observed=observed, basis=None, gaps=None)
+
+    def select(self, columns: Tensor) -> "Rows":
+        """Some of the columns. Workers must agree on whether those have gaps, so the table says."""
+        if self.observed is None:
+            return self.holding(
+                self.values[:, : len(columns)] if self.blank else self.values[:, columns]
+            )
+        observed, gaps = (
+            self.observed[:, columns],
+            None if self.gaps is None else self.gaps[columns.cpu()],
+        )
+        if observed.all() if gaps is None else not gaps.any():
+            return self.holding(self.values[:, columns])
+        return replace(self.holding(self.values[:, columns], observed), gaps=gaps)
+
+    @property
+    def few_gaps(self) -> bool:
+        """Whether there are some, but so few that it is quicker to mend them one by one."""
+        return self.gaps is not None and bool(self.gaps.mean() < 0.004 and self.gaps.max() < 0.1)
 
     @property
     def blank(self) -> bool:

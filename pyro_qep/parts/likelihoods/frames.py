@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..rows import Rows
-from .gaps import DenseGaps, DenseRows, LowRankGaps, Seen
+from .gaps import DenseGaps, DenseRows, FewGaps, LowRankGaps, Seen
 
 
 @dataclass(eq=False)
@@ -57,7 +57,7 @@ class Shared:
         return self.relative(variance) * self.variances()
 
     def see(self, rows: Rows) -> Seen:
-        return Seen(self, rows)
+        return (FewGaps if rows.few_gaps else Seen)(self, rows)
 
 
 @dataclass(eq=False)

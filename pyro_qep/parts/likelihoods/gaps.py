@@ -7,6 +7,7 @@ the bound.
 """
 
 from collections.abc import Callable
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +27,7 @@ class Seen:
     def __init__(self, frame: Any, rows: Rows) -> None:
         self.frame, self.rows = frame, rows
         self.mask = rows.observed  # of the columns of f that count
+        self.whole = rows.observed is None  # whether ``targets`` can be taken as complete rows
 
     @cached_property
     def _encoded(self) -> Rows:
@@ -91,10 +93,38 @@ class Seen:
         return None if mask is None else mask.mul
 
 
+class FewGaps(Seen):
+    """Independent columns, at a cost that follows the gaps: whole rows' sums, less those cells.
+
+    The natural step is one of EM: it takes the gaps to hold f's present mean.
+    """
+
+    def __init__(self, frame: Any, rows: Rows) -> None:
+        super().__init__(frame, rows)
+        self.cells = rows.keep("cells", None, lambda: (rows.observed == 0).nonzero(as_tuple=True))  # type: ignore[attr-defined]
+        self.whole, self._zeros = True, copy(self._encoded)
+        self._zeros.observed = None
+
+    def squares(self, f: Marginal) -> Tensor:
+        (row, column), gain = self.cells, self.frame.gains
+        extra = f.mean_at(row, column).square() + f.variance_at(row, column)
+        extra = extra if gain is None else extra * gain[column].to(extra)
+        return f.squares(self._zeros, gain).index_add(0, row, extra, alpha=-1).clamp(min=0)
+
+    def targets(self, f: Marginal) -> Rows:
+        (row, column), filled, mean = self.cells, copy(self._zeros), f.mean_at(*self.cells)
+        if self.rows.basis is None:
+            return filled.holding(filled.values.index_put(self.cells, mean))
+        mean = mean * self.frame.decode(torch.ones_like(filled.values[:1]))[0, column]
+        filled.scores = filled.scores.index_add(0, row, mean[:, None] * self.rows.basis.T[column])
+        return filled
+
+
 class _Filled(Seen):
     def __init__(self, frame: Any, rows: Rows) -> None:
         super().__init__(frame, rows)
         self.mask, self.missing = None, 1 - rows.masked(torch.ones_like(rows.values))
+        self.whole = True
 
     def residual(self, mean: Tensor) -> Tensor:
         with torch.no_grad():  # The fill is a minimum, so no gradient flows through it.

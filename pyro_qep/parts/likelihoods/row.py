@@ -53,9 +53,9 @@ class RowNoise(Noise):
     def sites(self, f: Marginal, rows: Rows) -> Sites:
         seen = self.see(rows)  # At q = 2 the weights do not depend on the squares.
         weights = self.weights(f.prior + 1 if self.q.gaussian else seen.squares(f), rows)
-        if seen.mask is None:
+        if seen.whole:
             return RowSites(weights[..., 0], self.gain, seen.targets(f), self.squares)
-        weights = weights * (seen.mask if self.gain is None else seen.mask * self.gain.to(weights))
+        weights = rows.masked(weights if self.gain is None else weights * self.gain.to(weights))
         return CellSites(weights, self.gain, f.mean, weights * seen.residual(f.mean))
 
     def push(self, normal: Tensor) -> Tensor:
