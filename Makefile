@@ -3,7 +3,7 @@ VENV ?= .venv
 DATA ?= data
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint tutorials test-arviz1 bench
+.PHONY: demo test lint docs tutorials test-arviz1 bench
 
 demo: $(VENV)/ready
 	$(BIN)/pyro-qep demo --out demo
@@ -16,6 +16,11 @@ lint: $(VENV)/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Builds the site, which fails on a broken link between pages, and runs the pages' examples.
+docs: $(VENV)/ready
+	$(BIN)/sphinx-build -q -W -E -c docs . build/site
+	OMP_NUM_THREADS=1 MPLBACKEND=agg $(BIN)/pytest -q -n 2 docs
 
 # Runs the notebooks and fails on an error. With SAVE=--inplace it also stores their outputs.
 tutorials: $(VENV)/ready

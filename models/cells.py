@@ -35,7 +35,6 @@ def main() -> None:
     for seed in range(arguments.seeds):
         for method, table, given, options in (
             ("counts", counts, {}, {"likelihood": "counts"}),
-            ("logs", logs, {}, {}),
             ("logs, linear covariate", logs, side, {}),
             ("logs, kernel covariate", logs, side, {"covariate_effect": "kernel"}),
         ):

@@ -2,6 +2,7 @@
 
 import time
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
 from common import Results, fit, locate, neighbour_errors, oil, parser
@@ -37,19 +38,18 @@ def run(train, labels, test, seed: int, **options: object) -> dict[str, float]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--shared-seeds", type=int, default=2, help="seeds with shared noise")
+    shown = "seeds that also have the shallow fits, and shared noise"
+    options.add_argument("--compared-seeds", type=int, default=1, help=shown)
     arguments = options.parse_args()
     results, maps = Results(arguments.out, "deep"), {"t-SNE": TSNE}
     if find_spec("umap"):
         maps["UMAP"] = __import__("umap").UMAP
     for name, parts in tables(arguments.data).items():
         for seed in range(arguments.seeds):
-            for noise in ("auto", "shared") if seed < arguments.shared_seeds else ("auto",):
-                for method, settings in FITS.items():
-                    found = run(*parts, seed, noise=noise, **settings)
-                    results.add(
-                        {"data": name, "method": method, "noise": noise, "seed": seed} | found
-                    )
+            every = list(product(FITS, ("auto", "shared")))
+            for method, noise in every if seed < arguments.compared_seeds else every[:1]:
+                named = {"data": name, "method": method, "noise": noise, "seed": seed}
+                results.add(named | run(*parts, seed, noise=noise, **FITS[method]))
             for method, kind in maps.items():
                 errors = neighbour_errors(kind(random_state=seed).fit_transform(parts[0]), parts[1])
                 named = {"data": name, "method": method, "noise": "", "seed": seed}

@@ -30,10 +30,7 @@ def yeast(genes: np.ndarray, seed: int) -> dict[str, dict]:
     """Hide a further tenth of the observed cells."""
     hidden = (np.random.default_rng(seed).random(genes.shape) < 0.1) & ~np.isnan(genes)
     table = np.where(hidden, np.nan, genes)
-    found = {}
-    for axes in (10, 30):
-        filled = fit(table, seed, n_components=axes).impute(table, return_std=True)
-        found[f"QEPLVM, Q={axes}"] = errors(genes, hidden, *filled)
+    found = {"QEPLVM": errors(genes, hidden, *fit(table, seed).impute(table, return_std=True))}
     for imputer in (KNNImputer(), IterativeImputer(random_state=seed)):
         found[type(imputer).__name__] = errors(genes, hidden, imputer.fit_transform(table))
     return found

@@ -130,6 +130,7 @@ def test_the_linear_kernel_spans_the_principal_plane():
         plane @ generator.normal(size=(2, 8)) + 0.1 * generator.normal(size=(150, 8)),
         kernel="linear",
         n_components=4,
+        max_iter=500,
     )
     found = np.c_[lvm.embedding_[:, :2], np.ones(150)]
     assert lvm.n_active_dims_ == 2

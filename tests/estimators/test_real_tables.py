@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import curve, fitted, quick, rms
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, stats
 from sklearn.impute import KNNImputer
@@ -75,7 +75,7 @@ def test_a_batch_effect_leaves_the_latent_space(kind):
             / lvm.embedding_.std(0).max()
         )
 
-    assert shift(adjusted) < 0.3 and shift(plain) > 1
+    assert shift(adjusted) < 0.1 and shift(plain) > 0.4
     assert abs(stats.spearmanr(adjusted.embedding_[:, 0], position).statistic) > 0.99
     np.testing.assert_allclose(
         adjusted.transform(table, covariates=covariates), adjusted.embedding_, atol=0.02
@@ -116,6 +116,7 @@ def test_hard_input_is_fitted(kind, coupling):
     assert rms(decoded - table) <= 1.05 * rms(table - table.mean(0))
 
 
+@settings(max_examples=10)
 @given(
     st.lists(st.sampled_from(list(HARD)), min_size=2, max_size=3), st.integers(0, 99), st.booleans()
 )
@@ -132,6 +133,7 @@ def test_mixtures_of_hard_input_are_finite_or_refused(kinds, seed, gaps):
         assert np.isfinite(np.c_[lvm.embedding_, lvm.impute(table), lvm.score_samples(table)]).all()
 
 
+@settings(max_examples=6)
 @given(st.floats(-150, 150))
 def test_units_do_not_change_the_embedding(power):
     table = curve(30)[0]

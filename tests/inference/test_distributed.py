@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from helpers import quick
-from inference.worker import CASES, OPTIONS, TABLE
+from inference.worker import FITS, OPTIONS, TABLE
 
 TESTS = Path(__file__).parents[1]
 
@@ -30,7 +30,7 @@ def two_workers(folder, task):
 def test_two_processes_match_one(tmp_path):
     ends = two_workers(tmp_path, "fit")
     assert [code for _, code in ends] == [0, 0], ends
-    alone = [quick(TABLE, **OPTIONS | case).embedding_ for case in CASES]
+    alone = [quick(table, **OPTIONS | case).embedding_ for table, case in FITS]
     for rank in "01":
         np.testing.assert_allclose(np.load(tmp_path / f"{rank}.npy"), alone, atol=1e-4)
 

@@ -7,9 +7,10 @@ import pytest
 import torch
 from helpers import curve, quick
 from scipy import stats
+from scipy.sparse.csgraph import minimum_spanning_tree
 
 from pyro_qep import QEPLVM, QEPLVMGuide, QEPLVMModel
-from pyro_qep.inference import gauge, svi
+from pyro_qep.inference import gauge, starts, svi
 from pyro_qep.inference.schedule import Schedule
 from pyro_qep.inference.table import Table
 from pyro_qep.inference.workers import Workers
@@ -161,7 +162,7 @@ def test_a_linear_table_survives_float32(monkeypatch, cap):
     table += 0.05 * generator.normal(size=table.shape)
     lvm = quick(table, n_components=5, n_inducing=40, max_iter=700, tol=0)
     assert lvm.n_active_dims_ == 3 and lvm.model_.decoder.kernel.variance <= cap
-    assert lvm.noise_std_ == pytest.approx(0.05, rel=0.2)
+    assert lvm.noise_ != "full" and np.median(lvm.noise_std_) == pytest.approx(0.05, rel=0.2)
 
 
 def test_a_narrowed_step_scores_the_whole_table():
@@ -176,7 +177,14 @@ def test_a_narrowed_step_scores_the_whole_table():
 
 
 def test_narrowing_loses_nothing_in_the_end(monkeypatch):
-    options = {"n_components": 1, "n_inducing": 12, "max_iter": 200, "tol": 0}
+    options = {"n_components": 1, "n_inducing": 12, "max_iter": 200, "tol": 0, "noise": "shared"}
     narrowed = quick(WIDE, **options).score(WIDE)
     monkeypatch.setattr(svi.Batches, "narrowed", lambda _, batch, width: batch)
     assert narrowed == pytest.approx(quick(WIDE, **options).score(WIDE), abs=0.2)
+
+
+def test_the_spanning_tree_is_scipys():
+    points = np.random.default_rng(0).normal(size=(60, 3))
+    lengths = np.linalg.norm(points[:, None] - points, axis=-1)
+    ours, theirs = starts._spanning_tree(lengths), minimum_spanning_tree(lengths)
+    np.testing.assert_allclose((ours + ours.T).toarray(), (theirs + theirs.T).toarray())
