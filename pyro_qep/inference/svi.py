@@ -54,7 +54,8 @@ class Trainer:
         per_pass = self.batches.per_pass
         period = per_pass * math.ceil(24 / per_pass)
         # The fewer the rows, the noisier a step and the more a slow cooling gains.
-        cooling = max(period, min(_COOLING_ROWS // len(table), _MOST_EXTRA_COOLING))
+        most = _MOST_EXTRA_COOLING * min(per_pass, 6)
+        cooling = max(period, min(_COOLING_ROWS // min(batch_size, len(table)), most))
         self.schedule = Schedule(max_iter, tolerance, period, cooling)
         self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
         self.row_pace = _DEEP_PACE if self.model.hidden else 1.0
