@@ -20,7 +20,7 @@ _NEIGHBOURS = 10
 _FEWEST_FOR_NEIGHBOURS = 30
 _REDUCED_COLUMNS = 50
 _FEW_AXES = 3
-_DROP, _FAITHFUL = 1.4, 0.993
+_DROP, _FAITHFUL = 1.4, 0.987
 _NEARLY_ALL = 0.999  # of the cells. The few others can start at their columns' means.
 _STRAY = 5  # times the usual distance between neighbours
 

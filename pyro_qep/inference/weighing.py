@@ -39,5 +39,6 @@ def weighed(rows: Rows, seed: int) -> Rows:
         shares = np.maximum(shares, _by_neighbours(values))
     weights = np.clip((shares - 0.04) / _ENOUGH, 0, 1)
     some = values[:, values.any(0)]
-    weights[np.flatnonzero(values.any(0))[(kurtosis(some) < -0.8) | (np.abs(skew(some)) > 1)]] = 1
+    flat = kurtosis(some) < -np.clip(3 * np.sqrt(24 / n_rows), 0.4, 0.8)  # three standard errors
+    weights[np.flatnonzero(values.any(0))[flat | (np.abs(skew(some)) > 1)]] = 1
     return rows.holding(rows.values * rows.values.new_tensor(weights), rows.observed)

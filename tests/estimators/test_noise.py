@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import shapes
 from helpers import curve, quick, rms
+from manifolds import roll, smooth
 from scipy import stats
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
@@ -122,3 +123,10 @@ def test_linear_loadings_are_pcas():
         lvm.explained_variance_ratio_, [*pca.explained_variance_ratio_, 0], atol=0.01
     )
     assert plots.loadings(lvm).collections[0].get_array().shape == (9, 3)
+
+
+def test_manifolds_get_a_start_of_their_own_dimension():
+    for table, size in ((roll(0, hole=True)[0], 2), (smooth(1, 0)[0], 1)):
+        assert (
+            f"isomap-{size}" in quick(table, n_components=5, init="auto", max_iter=1).start_bounds_
+        )
