@@ -32,7 +32,7 @@ def _numbers(**parameters: Number | None) -> set[str]:
 
 
 class QExponential(QExponentialBase):
-    """The scalar law: u = loc + scale * sign(z) |z|^(2/q), for a standard normal z.
+    """The scalar law: ``u = loc + scale * sign(z) |z|^(2/q)``, for a standard normal z.
 
     :param scaling: ``"unit"`` makes ``scale`` the standard deviation. For scalars ``"process"``
         is the same as ``"none"``.
@@ -106,7 +106,7 @@ class _SeveralForms(QExponentialBase):
 
 
 class MultivariateQExponential(_SeveralForms):
-    """The law of vectors: u = loc + L z |z|^(2/q - 1), for a standard normal vector z.
+    """The law of vectors: ``u = loc + L z |z|^(2/q - 1)``, for a standard normal vector z.
 
     Give the scale matrix C = L L^T in exactly one way. C is not the covariance unless q = 2 or
     ``scaling="unit"``.

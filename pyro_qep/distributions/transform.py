@@ -12,7 +12,7 @@ from .roots import Root
 
 
 class RadialTransform(Transform):
-    """u = loc + G z |z|^(2/q - 1) exp(-stretch / 2). Get one from ``distribution.transform``.
+    """``u = loc + G z |z|^(2/q - 1) exp(-stretch / 2)``, from ``distribution.transform``.
 
     An image that would round to ``loc``, where the density is infinite or zero, is moved to a
     nearby number that does not. The Jacobian is computed from the image, so that it cancels the

@@ -101,7 +101,7 @@ class FewGaps(Seen):
 
     def __init__(self, frame: Any, rows: Rows) -> None:
         super().__init__(frame, rows)
-        self.cells = rows.keep("cells", None, lambda: (rows.observed == 0).nonzero(as_tuple=True))  # type: ignore[attr-defined]
+        self.cells = rows.keep("cells", None, lambda: torch.where(torch.as_tensor(self.mask) == 0))
         self.whole, self._zeros = True, copy(self._encoded)
         self._zeros.observed = None
 
