@@ -29,7 +29,7 @@ class Runner:
     trainer: Trainer
 
     def bound(self) -> float:
-        return self.trainer.recent_bound()
+        return self.trainer.best_bound()
 
     def prospect(self) -> float:
         """A hopeful guess at the final bound, from the present pace."""

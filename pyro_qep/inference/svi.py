@@ -148,6 +148,10 @@ class Trainer:
             else -math.inf
         )
 
+    def best_bound(self) -> float:
+        """The highest at any review, which one wild draw of X cannot spoil."""
+        return self._best[0] if self._best else -math.inf
+
     def _review(self) -> None:
         bound = self.recent_bound()
         if not (math.isfinite(bound) and self.optimiser.moments.isfinite().all()):

@@ -188,3 +188,13 @@ def test_the_spanning_tree_is_scipys():
     lengths = np.linalg.norm(points[:, None] - points, axis=-1)
     ours, theirs = starts._spanning_tree(lengths), minimum_spanning_tree(lengths)
     np.testing.assert_allclose((ours + ours.T).toarray(), (theirs + theirs.T).toarray())
+
+
+def test_one_wild_step_does_not_lose_a_race():
+    run = trainer(q=2)
+    run.run(until=24)
+    reached = run.recent_bound()
+    run.step()
+    run._recent[-1] = run._recent[-1] - 1000
+    run.run(until=48)
+    assert run.recent_bound() < reached == Runner("pca", 2, run).bound()
