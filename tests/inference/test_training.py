@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 
 from pyro_qep import QEPLVM, QEPLVMGuide, QEPLVMModel
 from pyro_qep.inference import gauge, starts, svi
+from pyro_qep.inference.race import Runner
 from pyro_qep.inference.schedule import Schedule
 from pyro_qep.inference.table import Table
 from pyro_qep.inference.workers import Workers
