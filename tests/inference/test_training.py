@@ -118,10 +118,10 @@ def test_resuming_gives_the_same_result(tmp_path, monkeypatch, options):
     options |= {"checkpoint": tmp_path / "state", "checkpoint_every": 20}
     offer = svi.Trainer.state
 
-    def killed(self):
+    def killed(self, *without):
         if (tmp_path / "state").exists():
             raise SystemExit
-        return offer(self)
+        return offer(self, *without)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(svi.Trainer, "state", killed)

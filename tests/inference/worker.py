@@ -11,7 +11,7 @@ from helpers import curve, quick
 from pyro_qep.inference.svi import Trainer
 
 TABLE = curve(101)[0]
-OPTIONS = {"dtype": "float64", "max_iter": 70, "tol": 0}
+OPTIONS = {"dtype": "float64", "max_iter": 90, "tol": 0}
 CASES = [
     {"max_iter": 50},
     {"n_inducing": 2, "max_iter": 30},  # The table is then wide enough to be narrowed.
@@ -31,7 +31,7 @@ if __name__ == "__main__":
     )
     if task == "die":
         step = Trainer.step
-        Trainer.step = lambda self: os._exit(9) if rank and self.schedule.step == 60 else step(self)
+        Trainer.step = lambda self: os._exit(9) if rank and self.schedule.step == 80 else step(self)
         quick(TABLE, distributed=True, checkpoint=folder / "state", checkpoint_every=20, **OPTIONS)
     found = [quick(table, distributed=True, **OPTIONS | case).embedding_ for table, case in FITS]
     np.save(folder / f"{rank}.npy", found)
