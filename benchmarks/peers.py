@@ -59,7 +59,6 @@ def main() -> None:
     options.add_argument("--threads", type=int, default=2)
     options.add_argument("--limit", type=float, default=np.inf, help="cut the Adam peers short (s)")
     options.add_argument("--libraries", nargs="+", default=list(RUNNERS)[1:])
-    options.add_argument("--once", nargs="+", default=[], help="further peers, for seed 0 alone")
     arguments = options.parse_args()
     results, curves = Results(arguments.out, "peers"), []
     for seed in range(arguments.seeds):
@@ -68,8 +67,7 @@ def main() -> None:
             named = {"data": name, "seed": seed}
             results.add(named | {"library": "pyro_qep, defaults"} | default_fit(Y, labels, seed))
             Y = (Y - Y.mean(0)) / (Y - Y.mean(0)).std()
-            peers = arguments.libraries + arguments.once * (seed == 0)
-            for library in ["pyro_qep", *peers]:
+            for library in ["pyro_qep", *arguments.libraries]:
                 curve = run(library, Y, seed, arguments.threads, arguments.limit)
                 curves.append(curve.assign(data=name, library=library, seed=seed))
                 last = curve.iloc[0 if library == "pyro_qep" else -1]
