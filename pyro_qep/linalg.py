@@ -1,4 +1,6 @@
-"""A Cholesky factorisation that adds as little jitter as it must."""
+"""A Cholesky factorisation that adds as little jitter as it must, and its inverse."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,3 +35,28 @@ def cholesky_without_sync(matrix: Tensor, ridge: Tensor) -> Tensor:
         growth = 10.0 ** failed.cumprod(0).sum(0).to(matrix.dtype)
         growth = growth.masked_fill(failed.all(0), torch.nan)
     return torch.linalg.cholesky_ex(matrix + growth[..., None, None] * ridge).L
+
+
+class _InverseFactor(torch.autograd.Function):
+    """Its gradient takes three products, where autograd's takes three triangular solves as well."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, jitter: float) -> Tensor:
+        tril = cholesky(matrix, jitter)
+        eye = torch.eye(len(tril), dtype=tril.dtype, device=tril.device)
+        ctx.save_for_backward(root := torch.linalg.solve_triangular(tril, eye, upper=False))
+        ctx.share = (tril[0, 0].square() - matrix[0, 0]) / matrix.trace()  # the ridge, of the trace
+        return root
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        (root,) = ctx.saved_tensors
+        half = (gradient @ root.T).tril()
+        found = root.T @ (half + half.tril(-1).T) @ root * -0.5
+        found.diagonal().add_(found.trace() * ctx.share)
+        return found, None
+
+
+def inverse_factor(matrix: Tensor, jitter: float) -> Tensor:
+    """The inverse of ``cholesky(matrix, jitter)``, for one matrix."""
+    return _InverseFactor.apply(matrix, jitter)

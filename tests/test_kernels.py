@@ -12,7 +12,7 @@ from pyro.nn import PyroSample
 from sklearn.gaussian_process import kernels as reference
 
 from pyro_qep import kernels
-from pyro_qep.linalg import cholesky, cholesky_without_sync
+from pyro_qep.linalg import cholesky, cholesky_without_sync, inverse_factor
 
 LENGTHS = np.array([0.5, 2.0, 1.0])
 
@@ -100,3 +100,11 @@ def test_cholesky_retries_with_more_jitter():
         torch.testing.assert_close(tril @ tril.T, matrix + 1e-3 * eye)
     with pytest.raises(torch.linalg.LinAlgError, match="jitter"):
         cholesky(double([[1, 2], [2, 1]]), 1e-6)
+
+
+@pytest.mark.parametrize("jitter", [0, 0.1])
+def test_the_inverse_factor_and_its_gradient(jitter):
+    root = double(np.random.default_rng(0).normal(size=(4, 6))).requires_grad_()
+    found = inverse_factor(root @ root.T, jitter) @ cholesky(root @ root.T, jitter)
+    torch.testing.assert_close(found, double(np.eye(4)))
+    assert torch.autograd.gradcheck(lambda root: inverse_factor(root @ root.T, jitter), root)

@@ -47,7 +47,8 @@ class Survey:
         draws = list(self._draws(range(first, first + count)))
         seen = sum(rows.size for _, rows in draws[:per_pass])
         for layer in layers:
-            layer.refit([layer.at(*draw) for draw in draws], seen, free, self.reduce)
+            held = layer.hold()
+            layer.refit([layer.at(*draw, held) for draw in draws], seen, free, self.reduce)
 
     @torch.no_grad()
     def average(self, most_draws: int = 16) -> None:

@@ -66,7 +66,13 @@ class Inducing:
         return self.precision @ columns
 
     def shrinkage(self, gain: Tensor | None) -> Tensor:
-        """The sum over columns of gain_j (S_j - I)."""
+        """The sum over columns of gain_j (S_j - I). It is kept, as the next step asks first."""
+        kept = vars(self).get("_shrunk")
+        if kept is None or kept[0] is not gain:
+            kept = vars(self)["_shrunk"] = gain, self._shrinkage(gain)
+        return kept[1]
+
+    def _shrinkage(self, gain: Tensor | None) -> Tensor:
         return (self._factors[0] - self._eye()) * (
             self.mean.size(1) if gain is None else gain.sum()
         )
@@ -123,7 +129,7 @@ class InducingByColumn(Inducing):
     def times(self, columns: Tensor) -> Tensor:
         return torch.lerp(columns, self.precision @ columns, self.gain)
 
-    def shrinkage(self, gain: Tensor | None) -> Tensor:
+    def _shrinkage(self, gain: Tensor | None) -> Tensor:
         vectors, g = self._factors
         return vectors * ((g - 1).sum(1) if gain is None else (g - 1) @ gain) @ vectors.T
 

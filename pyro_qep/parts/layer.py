@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +27,12 @@ class Held:
 
     whitener: Tensor
     slopes: Tensor  # [M, D]: f = k(x, Z) slopes
-    compact: Tensor
+    gain: Tensor | None
+
+    @cached_property
+    def compact(self) -> Tensor:
+        weighted = self.slopes if self.gain is None else self.slopes * self.gain.sqrt()
+        return torch.linalg.qr(weighted.T).R.T
 
 
 class Layer(nn.Module):
@@ -151,10 +157,9 @@ class Layer(nn.Module):
         super()._load_from_state_dict(*args)
 
     def hold(self) -> Held:
-        whitener, gain = self.mapping.whitener(), self.likelihood.gain
+        whitener = self.mapping.whitener()
         slopes = whitener @ self.mapping.guide.value.mean[: len(whitener)]
-        weighted = slopes if gain is None else slopes * gain.sqrt()
-        return Held(whitener, slopes, torch.linalg.qr(weighted.T).R.T)
+        return Held(whitener, slopes, self.likelihood.gain)
 
     def tangent(self, X: Tensor, rows: Rows, held: Held) -> Tangent:
         """How f moves against its targets as each of a row's latents does."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..kernels import ARDKernel, Linear, evaluate, gram, lengthscales, make_kernel
-from ..linalg import cholesky
+from ..linalg import inverse_factor
 from .draws import normal_points
 from .inducing import Inducing, InducingByColumn
 from .marginal import Marginal
@@ -50,9 +50,7 @@ class SparseMapping(nn.Module):
 
     def whitener(self) -> Tensor:
         """chol(K_mm)^-T, [M, M]."""
-        tril = cholesky(evaluate(self.kernel, self.inducing, self.inducing), self.jitter)
-        eye = torch.eye(len(tril), dtype=tril.dtype, device=tril.device)
-        return torch.linalg.solve_triangular(tril, eye, upper=False).T
+        return inverse_factor(evaluate(self.kernel, self.inducing, self.inducing), self.jitter).T
 
     def inputs(self, X: Tensor, rows: Rows | None) -> Tensor:
         """What the kernel sees of the rows."""

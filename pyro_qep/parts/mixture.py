@@ -19,6 +19,7 @@ from .draws import Generator, choose, normal_like
 MOST_AXES, MOST_ROWS = 64, 6000
 _SIZES, _ROWS_A_PART = (2, 4, 8, 16, 32, 64), 8
 _STEPS, _FOLDS, _SHARPENING = 12, 3, 3
+_ENOUGH_HELD = 1000  # rows in one fold, for the others to be left out
 
 
 @dataclass(eq=False)
@@ -123,11 +124,11 @@ def learn(mean: Tensor, variance: Tensor) -> Mixture | Standard:
     normal = torch.randn(4, *first.shape, generator=generator, dtype=torch.float64).to(mean)
     draws, plain = first + std * normal, Mixture(mean.new_zeros(1), 0 * eye[:1], eye[None])
     folds = torch.arange(len(first)) % _FOLDS
-    scores = [plain.log_density(draws)]
+    held = [folds == fold for fold in range(1 if n_rows >= _FOLDS * _ENOUGH_HELD else _FOLDS)]
+    scores = [torch.cat([plain.log_density(draws[:, out]) for out in held], 1)]
     for size in sizes:
-        scores.append(torch.empty_like(scores[0]))
-        for out in (folds == fold for fold in range(_FOLDS)):
-            scores[-1][:, out] = _fitted(size, first[~out], second[~out]).log_density(draws[:, out])
+        fits = ((_fitted(size, first[~out], second[~out]), out) for out in held)
+        scores.append(torch.cat([fit.log_density(draws[:, out]) for fit, out in fits], 1))
         if len(scores) > 3 and scores[-1].mean() < scores[-2].mean() - 0.3:
             break
     logs, weights = torch.stack(scores, -1).flatten(0, 1), mean.new_ones(len(scores))
