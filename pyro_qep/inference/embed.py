@@ -64,9 +64,10 @@ class Embedder:
 
     def distances(self, rows: Rows) -> Tensor:
         """How badly each anchor explains each row, [n, anchors]."""
-        return sum(
-            (chart(rows) for chart in self._maps), self.latents.distances(self.anchors, rows)
-        )  # type: ignore[return-value]
+        parts = [chart(rows) for chart in self._maps]
+        if isinstance(own := self.latents.distances(self.anchors, rows), Tensor):
+            parts.append(own)
+        return sum(parts[1:], parts[0])
 
     def information(
         self, X: Tensor, variance: Tensor, rows: Rows, tangents: list[Tangent] | None = None

@@ -138,7 +138,8 @@ class Trainer:
         except KeyboardInterrupt:
             if self.workers.size > 1:
                 raise
-            self.load(self._best[1])
+            if self._best is not None:  # If it is being replaced, the present state is the best.
+                self.load(self._best[1])
             self.interrupted = True
 
     def recent_bound(self) -> float:
@@ -162,6 +163,7 @@ class Trainer:
             slack = _FULL_SLACK * late**2 if full else 1
             self.schedule.review(self.history[:, 0], slack)
         if self._best is None or bound > self._best[0]:
+            self._best = None  # Never two copies of the rows at once.
             self._best = bound, self._snapshot()
 
     def _recover(self, error: Exception) -> None:

@@ -164,7 +164,8 @@ class Layer(nn.Module):
     def tangent(self, X: Tensor, rows: Rows, held: Held) -> Tangent:
         """How f moves against its targets as each of a row's latents does."""
         change = self.mapping.change(X[..., self.reads], rows)
-        change = nn.functional.pad(change, (0, 0, self.reads.start, X.size(-1) - self.reads.stop))
+        if any(unread := (self.reads.start, X.size(-1) - self.reads.stop)):
+            change = nn.functional.pad(change, (0, 0, *unread))
         restrict = self.likelihood.restriction(self.targets(X, rows))
         return Tangent(change, held.slopes, held.compact, self.likelihood.gain, restrict)
 

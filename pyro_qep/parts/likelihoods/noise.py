@@ -209,7 +209,7 @@ class Noise(Likelihood):
             weights = (rows.observed / frame.variances()).to(values)
             holed = misfits(values, weights, *self.decode(f, rows))
             found = holed.index_put((rows.count == self.n_columns,), found)  # type: ignore[arg-type]
-        return found / self.typical()
+        return found.div_(self.typical())
 
     def restriction(self, rows: Rows) -> Callable[[Tensor], Tensor] | None:
         return self.see(rows).restriction()
