@@ -23,6 +23,7 @@ _DAY, _MONTH, _YEAR = r"(0[1-9]|[12]\d|3[01])", "(0[1-9]|1[0-2])", r"(19|20)\d\d
 _DATE = re.compile(
     rf"{_YEAR}{_MONTH}{_DAY}(\d{{4}}|\d{{6}})?|00{_YEAR}{_MONTH}|({_DAY}{_MONTH}|{_MONTH}{_DAY}){_YEAR}"
 )
+_SEARCHED_CELLS = 2**22
 _NINES = [10**n - 1 + end for n in range(2, 10) for end in (0, -1, -2, 0.9, 0.99, 0.25)]
 _CODES = np.outer([1, -1], [*_NINES, 77, 88, 777, 888, 7777, 8888]).ravel()
 
@@ -83,3 +84,10 @@ def check_codes(columns: dict[str, np.ndarray], layout: Layout) -> None:
                 f"from its other values: pass --na={shown} if that means missing, or "
                 f"--keep-value={shown} if it is data"
             )
+
+
+def check_matrix_codes(matrix: np.ndarray, names: list[str], layout: Layout) -> None:
+    """In the first rows, and only in columns that reach -99 or 999: pixels and counts pass 99."""
+    head = np.asarray(matrix[: max(_SEARCHED_CELLS // max(matrix.shape[1], 1), 100)], float)
+    far = np.flatnonzero(((head <= -99) | (head >= 999)).any(0))
+    check_codes({names[j] if names else f"x{j + 1}": head[:, j] for j in far}, layout)

@@ -5,12 +5,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from ..text import listed
-from .codes import check_codes, naming_role
-from .numbers import MISSING, Column, decimal_mark
+from .codes import check_codes, check_matrix_codes, naming_role
+from .numbers import MISSING, Column, decimal_mark, missing_codes
 from .sheet import Sheet, clean_name
 from .summaries import check_summaries
 
@@ -192,8 +193,13 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
 
 def _from_matrix(sheet: Sheet, names: list[str]) -> Any:
     matrix = sheet.matrix
-    if sheet.matrix_names is None:
-        return matrix
-    if names != sheet.matrix_names:
+    if sheet.matrix_names is not None and names != sheet.matrix_names:
         matrix = matrix[:, pd.Index(sheet.matrix_names).get_indexer(names)]
-    return matrix if sparse.issparse(matrix) else pd.DataFrame(matrix, columns=names, copy=False)
+    if codes := missing_codes(sheet.layout):
+        matrix = matrix.astype(np.result_type(matrix.dtype, np.float32))
+        cells = matrix.data if sparse.issparse(matrix) else matrix
+        cells[np.isin(cells, np.array(codes, cells.dtype))] = np.nan
+    if sparse.issparse(matrix):
+        return matrix
+    check_matrix_codes(matrix, names, sheet.layout)
+    return matrix if sheet.matrix_names is None else pd.DataFrame(matrix, columns=names, copy=False)

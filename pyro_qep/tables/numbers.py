@@ -46,6 +46,11 @@ def _plain(cells: pd.Series, layout: Layout) -> np.ndarray | None:
     return None
 
 
+def missing_codes(layout: Layout) -> list[float]:
+    """The numbers among the marks of a missing value."""
+    return [float(text) for text in layout.na if _CODE.fullmatch(text.lower())]
+
+
 class Column:
     """One column: ``values`` has the cells that are plainly numbers, and ``texts`` the rest."""
 
@@ -54,7 +59,7 @@ class Column:
 
     def __init__(self, name: str, cells: pd.Series, layout: Layout) -> None:
         self.name, self.cells, self.na = name, cells, [text.lower() for text in layout.na]
-        self.codes = [float(t) for t in self.na if _CODE.fullmatch(t)]
+        self.codes = missing_codes(layout)
         plain = _plain(cells, layout)
         self.values = np.full(len(cells), np.nan) if plain is None else plain
         if plain is None:

@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from anndata import AnnData
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import datasets
@@ -249,3 +250,18 @@ def test_any_text_gives_numbers_or_a_cause(tmp_path, text, header_row):
         assert re.search("--|line|empty|no rows|named|infinite", str(error))
     else:
         assert not np.isinf(data.values.to_numpy()).any()
+
+
+@pytest.mark.parametrize(("dtype", "code"), [("i2", -999), ("f4", -999.9), ("f8", 9999)])
+@pytest.mark.parametrize("suffix", [".npy", ".h5ad"])
+def test_a_code_in_a_matrix_is_named_and_can_be_missing(tmp_path, suffix, dtype, code):
+    clean, path = (3 * CLEAN).to_numpy(dtype), tmp_path / f"t{suffix}"
+    gaps = np.arange(clean.size).reshape(clean.shape) % 10 == 0
+    coded = np.where(gaps, code, clean).astype(dtype)
+    np.save(path, coded) if suffix == ".npy" else AnnData(coded).write_h5ad(path)
+    with pytest.raises(ValueError, match=f"--na={code}"):
+        select(read(path, Layout()), Roles())
+    found = select(read(path, Layout(na=[str(code)])), Roles()).values
+    np.testing.assert_array_equal(found, np.where(gaps, np.nan, clean))
+    kept = select(read(path, Layout(keep_value=[coded[0, 0].item()])), Roles()).values
+    np.testing.assert_array_equal(kept, coded)
