@@ -12,8 +12,8 @@ from torch import Tensor
 
 from ..inference import predict
 from ..inference.embed import Embedder, RowPosterior
-from ..inference.integrals import Integral
-from ..inference.sequences import RowEmbedder, SequenceEmbedder, embedder_for
+from ..inference.integrals import Integral, RowEmbedder
+from ..inference.sequences import SequenceEmbedder, embedder_for
 from ..inference.table import Table
 from ..lvm import QEPLVMGuide, QEPLVMModel
 from ..parts import Rows

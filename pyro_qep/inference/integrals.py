@@ -6,7 +6,7 @@ Every row uses the same fixed draws, so that its result does not depend on its c
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import torch
 from scipy.stats import chi2
@@ -17,6 +17,7 @@ from ..distributions import radial
 from ..parts import Latents, Rows
 from ..parts.draws import choose, normal_points
 from .embed import Embedder, RowPosterior
+from .pool import Pool, pool_for
 
 GROUP = 4  # draws at a time
 DRAWS, MODES = 128, 3
@@ -150,31 +151,50 @@ def _under_mixture(latents: Latents, mean: Tensor, tril: Tensor, rows: Rows) -> 
     return _drawn(means, trils, masses.softmax(1), -normal, uniform), log_density
 
 
-def _propose(latents: Latents, rows: Rows, *found: Tensor) -> tuple[Tensor, Tensor]:
+def _propose(latents: Latents, rows: Rows, others: Tensor, *found: Tensor) -> tuple[Tensor, Tensor]:
+    """``DRAWS`` points and then the ``others``, with the log of how densely such draws fall."""
     means, trils, masses = found
     proposals = [_at_modes(means, trils, masses, DRAWS if latents.mixture is None else DRAWS // 2)]
     if latents.mixture is not None:
         best = torch.arange(len(rows), device=means.device), masses.argmax(1)
         proposals.append(_under_mixture(latents, means[best], trils[best], rows))
-    X = torch.cat([draws for draws, _ in proposals])
+    X = torch.cat([*(draws for draws, _ in proposals), others])
     logs = torch.stack([log_density(X) for _, log_density in proposals])
-    return X, logs.logsumexp(0) - math.log(len(logs))
+    return X, logs.logsumexp(0) + math.log(DRAWS / len(logs))
 
 
 @torch.no_grad()
-def importance(embedder: Embedder, rows: Rows, posterior: RowPosterior) -> Integral:
-    """Importance sampling from full-covariance Student-t laws at the row's modes.
+def importance(embedder: "RowEmbedder", rows: Rows, posterior: RowPosterior) -> Integral:
+    """Importance sampling from full-covariance Student-t laws at the row's modes, and from a pool.
 
-    Under a mixture prior, half of the draws follow it. The mean weight is unbiased, so its log
-    is a lower bound in expectation.
+    Under a mixture prior, half of the row's own draws follow it. Each point is weighed against all
+    the proposals together. The total is unbiased, so its log is a lower bound in expectation.
     """
-    found = modes(embedder, rows, posterior)
+    found, pool = modes(embedder, rows, posterior), embedder.pool
+    picks, chances = pool.pick(rows) if pool else (posterior.mean[None][:0], 0)
     runs = torch.arange(len(rows), device=rows.values.device).split(_PROPOSED_ROWS)
-    parts = [_propose(embedder.latents, rows[run], *(part[run] for part in found)) for run in runs]
-    X, proposal = (torch.cat(part, 1) for part in zip(*parts, strict=True))
-    log_weights = _log_joint(embedder, X, rows, "log_marginal") - proposal
-    score = log_weights.logsumexp(0) - math.log(DRAWS)
-    return Integral(score * (rows.count > 0), X, log_weights.softmax(0))
+    parts = [
+        _propose(embedder.latents, rows[run], picks[:, run], *(part[run] for part in found))
+        for run in runs
+    ]
+    X, density = (torch.cat(part, 1) for part in zip(*parts, strict=True))
+    if pool:
+        pooled = torch.cat([pool.law.log_density(some) for some in X.split(GROUP)])
+        density = density.logaddexp(pooled + math.log(len(pool)))
+        density[DRAWS:] += chances
+    log_weights = _log_joint(embedder, X, rows, "log_marginal") - density
+    return Integral(log_weights.logsumexp(0) * (rows.count > 0), X, log_weights.softmax(0))
 
 
 INTEGRALS = {"elbo": elbo, "importance": importance}
+
+
+class RowEmbedder(Embedder):
+    """For rows that are independent of one another."""
+
+    @cached_property
+    def pool(self) -> Pool | None:
+        return pool_for(self)
+
+    def integrate(self, rows: Rows, posterior: RowPosterior, scoring: str) -> Integral:
+        return INTEGRALS[scoring](self, rows, posterior)

@@ -19,7 +19,7 @@ from ..parts.banded import Banded
 from ..parts.draws import normal_like
 from ..parts.time import Chain, TimeLatents
 from .embed import Embedder, RowPosterior
-from .integrals import INTEGRALS, Integral, gaussian_nodes, log_likelihood
+from .integrals import Integral, RowEmbedder, gaussian_nodes, log_likelihood
 
 _STEPS = 12
 
@@ -148,11 +148,6 @@ class SequenceEmbedder(Embedder):
         latent = (chain.log_density(posterior.squares) + entropy)[chain.order.argsort()]
         weights = torch.full_like(X[..., 0], 1 / len(X))
         return _Together(torch.cat(parts, 1).mean(0) + latent, X, weights, posterior)
-
-
-class RowEmbedder(Embedder):
-    def integrate(self, rows: Rows, posterior: RowPosterior, scoring: str) -> Integral:
-        return INTEGRALS[scoring](self, rows, posterior)
 
 
 def embedder_for(guide: QEPLVMGuide, anchors: Tensor) -> RowEmbedder | SequenceEmbedder:

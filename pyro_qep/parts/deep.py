@@ -90,10 +90,7 @@ class HiddenLayer(Layer):
         """The targets' own motion joins that of f, as further rows of the slopes."""
         held, like = super().hold(), self.mapping.guide.value.mean
         own = self.likelihood.encode(torch.eye(like.size(1)).to(like))
-        slopes, gain = torch.cat([held.slopes, -own]), self.likelihood.gain
-        return replace(
-            held, slopes=slopes, compact=slopes if gain is None else slopes * gain.sqrt()
-        )
+        return replace(held, slopes=torch.cat([held.slopes, -own]))
 
     def tangent(self, X: Tensor, rows: Rows, held: Held) -> Tangent:
         tangent, own = super().tangent(X, rows, held), torch.eye(X.size(-1)).to(X)[:, self.writes]

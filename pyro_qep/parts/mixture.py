@@ -73,6 +73,12 @@ class Mixture:
         return X
 
 
+def standard(like: Tensor) -> Mixture:
+    """The standard normal law, for points like ``like``, [Q]."""
+    eye = torch.eye(len(like)).to(like)
+    return Mixture(like.new_zeros(1), 0 * eye[:1], eye[None])
+
+
 def _maximise(shares: Tensor, first: Tensor, second: Tensor) -> Mixture:
     """Each covariance is shrunk towards the parts' average, by the weight of one row."""
     counts, size = shares.sum(0) + 1e-9, first.size(1)
@@ -119,10 +125,10 @@ def learn(mean: Tensor, variance: Tensor) -> Mixture | Standard:
     sizes = [size for size in _SIZES if size * _ROWS_A_PART <= n_rows]
     if n_axes > MOST_AXES or not sizes:
         return Standard()
-    first, std, eye = mean, variance.sqrt(), torch.eye(n_axes).to(mean)
+    first, std = mean, variance.sqrt()
     second = (first[:, :, None] * first[:, None] + std.square().diag_embed()).flatten(1)
     normal = torch.randn(4, *first.shape, generator=generator, dtype=torch.float64).to(mean)
-    draws, plain = first + std * normal, Mixture(mean.new_zeros(1), 0 * eye[:1], eye[None])
+    draws, plain = first + std * normal, standard(mean[0])
     folds = torch.arange(len(first)) % _FOLDS
     held = [folds == fold for fold in range(1 if n_rows >= _FOLDS * _ENOUGH_HELD else _FOLDS)]
     scores = [torch.cat([plain.log_density(draws[:, out]) for out in held], 1)]

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import shapes
+import torch
 from helpers import curve, quick, rms
 from manifolds import roll, smooth
 from scipy import stats
@@ -13,6 +14,7 @@ from sklearn.decomposition import PCA
 
 from pyro_qep import plots
 from pyro_qep.estimators.scaling import Columns
+from pyro_qep.parts import Rows
 
 SIZES = np.geomspace(0.03, 0.4, 8)
 CORRELATIONS = {
@@ -69,6 +71,25 @@ def test_the_density_under_a_mixture_prior_integrates_to_one():
     assert lvm.model_.latents.mixture is not None
     grid = np.stack(np.meshgrid(np.arange(-4, 4, 0.3), np.arange(-2, 5, 0.3)), -1).reshape(-1, 2)
     assert np.exp(lvm.score_samples(grid)).sum() * 0.09 == pytest.approx(1, abs=0.06)
+
+
+@pytest.mark.parametrize("prior", ["mixture", "standard"])
+def test_a_row_of_one_cell_is_filled_as_by_quadrature(prior):
+    """Its posterior is a bent line through the sheet, or several."""
+    table = shapes.sheet(np.random.default_rng(0), 220)
+    lvm = quick(table[:200], n_components=2, q=2, noise="column", latent_prior=prior, n_inducing=30)
+    holed = np.where(np.tile(np.eye(10), (2, 1)), table[200:], np.nan)
+    grid = torch.cartesian_prod(*[torch.linspace(-4, 4, 300).double()] * 2)
+    mean, std = lvm.inverse_transform(lvm._to_embedding(grid.numpy()), return_std=True)
+    variance, mass = std**2 + lvm.noise_std_**2, lvm.model_.latents.row_log_prior(grid, Rows(grid))
+    logs = [np.nansum(stats.norm.logpdf(row, mean, variance**0.5), 1) for row in holed]
+    weights = np.exp(logs + mass.numpy()) * (8 / 299) ** 2
+    np.testing.assert_allclose(lvm.score_samples(holed), np.log(weights.sum(1)), atol=0.3)
+    weights, gaps = weights / weights.sum(1, keepdims=True), np.isnan(holed)
+    spread = np.sqrt(weights @ (mean**2 + variance) - (weights @ mean) ** 2)
+    found, found_spread = lvm.impute(holed, return_std=True)
+    assert rms(((found - weights @ mean) / spread)[gaps]) < 0.15
+    assert rms((found_spread / spread - 1)[gaps]) < 0.12
 
 
 def test_a_gaussian_table_with_gaps_scores_as_a_gaussian():

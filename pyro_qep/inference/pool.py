@@ -1,0 +1,58 @@
+"""Many draws from the prior, which all rows share, and the few of them that suit each row.
+
+A row with gaps can have a long, bent or scattered posterior, of which laws at its modes miss much.
+The pool covers it. A rough likelihood ranks the whole pool by one product, so that the exact one
+is needed only at the points that a row picks.
+"""
+
+import torch
+from torch import Tensor
+
+from ..parts import Rows
+from ..parts.mixture import Mixture, standard
+from .embed import Embedder
+
+PICKS = 128
+_MOST_POINTS, _CELLS = 2**14, 2**18
+_MOST_COLUMNS = 128  # With more, a row is placed too sharply for a pool to find it.
+_RANKED_CELLS = 2**21
+_TAILS = 8  # degrees of freedom, since the rough likelihood may be too sure
+
+
+class Pool:
+    @torch.no_grad()
+    def __init__(self, embedder: Embedder) -> None:
+        like, size = embedder.like, min(_MOST_POINTS, _CELLS // _width(embedder))
+        generator = torch.Generator(like.device).manual_seed(0)
+        self.law: Mixture = embedder.latents.mixture or standard(like)
+        self.points = self.law.sample(size, generator)
+        self._uniform = 1 - like.new_empty(size).uniform_(generator=generator)
+        self._charts = [layer.chart(self.points, held) for layer, held in embedder.layers]
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def pick(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """Points [PICKS, n, Q], and the log of the chance that each had of being picked.
+
+        This is priority sampling (Duffield, Lund and Thorup, 2007): a sum over the picks, each
+        divided by its chance, is unbiased for the sum over the pool.
+        """
+        runs = torch.arange(len(rows), device=self.points.device).split(_RANKED_CELLS // len(self))
+        index, chances = zip(*(self._pick(rows[run]) for run in runs), strict=True)
+        return self.points[torch.cat(index).T], torch.cat(chances).T
+
+    def _pick(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        cost = torch.stack([chart(rows) for chart in self._charts]).sum(0)
+        merit = cost.sub_(cost.amin(1, True)).div_(_TAILS).log1p_().nan_to_num_().mul_(-_TAILS / 2)
+        priority, index = (merit - self._uniform.log()).topk(PICKS + 1)
+        return index[:, :-1], (merit.gather(1, index[:, :-1]) - priority[:, -1:]).clamp(max=0)
+
+
+def _width(embedder: Embedder) -> int:
+    return sum(held.slopes.size(1) for _, held in embedder.layers)
+
+
+def pool_for(embedder: Embedder) -> Pool | None:
+    """None where it would not help: hidden layers and many columns both leave it too thin."""
+    return None if embedder.model.hidden or _width(embedder) > _MOST_COLUMNS else Pool(embedder)
