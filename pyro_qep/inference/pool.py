@@ -16,7 +16,7 @@ PICKS = 128
 _MOST_POINTS, _CELLS = 2**14, 2**18
 _MOST_COLUMNS = 128  # With more, a row is placed too sharply for a pool to find it.
 _RANKED_CELLS = 2**21
-_TAILS = 8  # degrees of freedom, since the rough likelihood may be too sure
+_TAILS = 8  # The rough likelihood may be too sure, so it gets the tails (1 + cost / 8)^-4.
 
 
 class Pool:
@@ -26,17 +26,16 @@ class Pool:
         generator = torch.Generator(like.device).manual_seed(0)
         self.law: Mixture = embedder.latents.mixture or standard(like)
         self.points = self.law.sample(size, generator)
-        self._uniform = 1 - like.new_empty(size).uniform_(generator=generator)
         self._charts = [layer.chart(self.points, held) for layer, held in embedder.layers]
 
     def __len__(self) -> int:
         return len(self.points)
 
     def pick(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        """Points [PICKS, n, Q], and the log of the chance that each had of being picked.
+        """Points [PICKS, n, Q], and the log of how often each can be expected among them.
 
-        This is priority sampling (Duffield, Lund and Thorup, 2007): a sum over the picks, each
-        divided by its chance, is unbiased for the sum over the pool.
+        This is systematic sampling: a sum over the picks, each divided by that, is unbiased for
+        the sum over the pool. Capping it near 1 spends few picks on the same point.
         """
         runs = torch.arange(len(rows), device=self.points.device).split(_RANKED_CELLS // len(self))
         index, chances = zip(*(self._pick(rows[run]) for run in runs), strict=True)
@@ -44,9 +43,13 @@ class Pool:
 
     def _pick(self, rows: Rows) -> tuple[Tensor, Tensor]:
         cost = torch.stack([chart(rows) for chart in self._charts]).sum(0)
-        merit = cost.sub_(cost.amin(1, True)).div_(_TAILS).log1p_().nan_to_num_().mul_(-_TAILS / 2)
-        priority, index = (merit - self._uniform.log()).topk(PICKS + 1)
-        return index[:, :-1], (merit.gather(1, index[:, :-1]) - priority[:, -1:]).clamp(max=0)
+        cost = cost.sub_(cost.amin(1, True)).nan_to_num_().clamp_(max=1e30)
+        merit = cost.div_(_TAILS).add_(1).reciprocal_().square_().square_()
+        for most in (1, 1, PICKS):
+            merit.mul_(PICKS / merit.sum(1, True)).clamp_(max=most)
+        marks = (torch.arange(PICKS).to(merit) + 0.5).repeat(len(rows), 1)
+        index = torch.searchsorted(merit.cumsum(1), marks)
+        return index, merit.gather(1, index).log()
 
 
 def _width(embedder: Embedder) -> int:

@@ -92,6 +92,13 @@ def test_a_row_of_one_cell_is_filled_as_by_quadrature(prior):
     assert rms((found_spread / spread - 1)[gaps]) < 0.12
 
 
+def test_with_no_axis_the_score_is_the_noises_own_density():
+    table = np.random.default_rng(0).normal(size=(220, 6))
+    lvm = quick(table[:200], q=2, noise="shared", standardize="column")
+    exact = stats.norm.logpdf(table[200:], lvm.center_, lvm.noise_std_).sum(1)
+    assert lvm.n_active_dims_ == 0 and abs(lvm.score(table[200:]) - exact.mean()) < 0.03
+
+
 def test_a_gaussian_table_with_gaps_scores_as_a_gaussian():
     table = shapes.collinear(np.random.default_rng(0))
     holed = np.where(np.random.default_rng(1).random((400, 20)) < 0.03, np.nan, table[:400])
