@@ -11,11 +11,11 @@ from torch import Tensor
 from ..parts import Rows
 from ..parts.mixture import Mixture, standard
 from .embed import Embedder
+from .table import blocks
 
 PICKS = 128
 _MOST_POINTS, _CELLS = 2**14, 2**18
 _MOST_COLUMNS = 128  # With more, a row is placed too sharply for a pool to find it.
-_RANKED_CELLS = 2**21
 _TAILS = 8  # The rough likelihood may be too sure, so it gets the tails (1 + cost / 8)^-4.
 
 
@@ -37,7 +37,7 @@ class Pool:
         This is systematic sampling: a sum over the picks, each divided by that, is unbiased for
         the sum over the pool. Capping it near 1 spends few picks on the same point.
         """
-        runs = torch.arange(len(rows), device=self.points.device).split(_RANKED_CELLS // len(self))
+        runs = blocks(len(rows), len(self))
         index, chances = zip(*(self._pick(rows[run]) for run in runs), strict=True)
         return self.points[torch.cat(index).T], torch.cat(chances).T
 

@@ -1,5 +1,6 @@
 """The guide N(W_j, S_j) of each column's whitened inducing values. It is never changed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -65,12 +66,16 @@ class Inducing:
         """S_j^-1 times column j."""
         return self.precision @ columns
 
-    def shrinkage(self, gain: Tensor | None) -> Tensor:
-        """The sum over columns of gain_j (S_j - I). It is kept, as the next step asks first."""
-        kept = vars(self).get("_shrunk")
+    def _kept(self, slot: str, gain: Tensor | None, make: Callable[[Tensor | None], Any]) -> Any:
+        """``make(gain)``, remembered for the next step, which starts by asking for it."""
+        kept = vars(self).get(slot)
         if kept is None or kept[0] is not gain:
-            kept = vars(self)["_shrunk"] = gain, self._shrinkage(gain)
+            kept = vars(self)[slot] = gain, make(gain)
         return kept[1]
+
+    def shrinkage(self, gain: Tensor | None) -> Tensor:
+        """The sum over columns of gain_j (S_j - I)."""
+        return self._kept("_shrunk", gain, self._shrinkage)
 
     def _shrinkage(self, gain: Tensor | None) -> Tensor:
         return (self._factors[0] - self._eye()) * (
@@ -99,12 +104,11 @@ class Inducing:
 
     def expanded(self, gain: Tensor | None) -> tuple[Tensor, Tensor]:
         """V and B in E sum_j gain_j (y_j - f_j)^2 = sum_j gain_j (y_j^2 + k) - 2 a V y + a B a."""
-        kept = vars(self).get("_expanded")
-        if kept is None or kept[0] is not gain:
-            weighted = self.mean if gain is None else self.mean * gain
-            quadratic = torch.addmm(self.shrinkage(gain), weighted, self.mean.T)
-            kept = vars(self)["_expanded"] = gain, weighted, quadratic
-        return kept[1:]
+        return self._kept("_expanded", gain, self._expand)
+
+    def _expand(self, gain: Tensor | None) -> tuple[Tensor, Tensor]:
+        weighted = self.mean if gain is None else self.mean * gain
+        return weighted, torch.addmm(self.shrinkage(gain), weighted, self.mean.T)
 
 
 @dataclass(eq=False)

@@ -167,7 +167,7 @@ class Layer(nn.Module):
         if any(unread := (self.reads.start, X.size(-1) - self.reads.stop)):
             change = nn.functional.pad(change, (0, 0, *unread))
         restrict = self.likelihood.restriction(self.targets(X, rows))
-        return Tangent(change, held.slopes, held.compact, self.likelihood.gain, restrict)
+        return Tangent(change, held.slopes, held.compact, held.gain, restrict)
 
     def chart(self, anchors: Tensor, held: Held | None = None) -> Callable[[Rows], Tensor]:
         """Gives, roughly, minus twice the log likelihood of rows at anchors: [n, anchors]."""
