@@ -17,10 +17,11 @@ import numpy as np
 import pandas as pd
 import torch.distributed
 
-from .. import estimators, tables
+from .. import estimators
+from . import tables
 from ..estimators import QEPLVM, QEPClassifier
-from ..tables import Dataset, Layout
-from ..tables.columns import is_missing
+from .tables import Dataset, Layout
+from .tables.columns import is_missing
 from . import results, richer
 
 

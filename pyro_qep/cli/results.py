@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..estimators import QEPLVM
 from ..inference.table import read
-from ..tables import Dataset, beside, write_csv
+from .tables import Dataset, beside, write_csv
 from ..version import __version__
 
 FIT_FILES = ("embedding.csv", "model.qep", "outliers.csv", "report.png", "summary.json")

@@ -4,8 +4,8 @@ from argparse import Namespace
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ..tables import Dataset, Roles
-from ..tables.columns import resolve
+from .tables import Dataset, Roles
+from .tables.columns import resolve
 
 _BY_ROW = ("time", "sequence", "exposure")
 _NUMERIC = ("continuous", "counts")

@@ -15,7 +15,7 @@ from torch.linalg import vecdot
 from ..distributions.radial import LOG_2PI
 from ..lvm import QEPLVMGuide
 from ..parts import Rows
-from ..parts.banded import Banded
+from ..linalg import Banded
 from ..parts.draws import normal_like
 from ..parts.time import Chain, TimeLatents
 from .embed import Embedder, RowPosterior

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.distributions import constraints
 
 from ..distributions import radial
-from .banded import Banded, shift
+from ..linalg import Banded, shift
 from .draws import normal_like
 from .latents import LOWEST_Q, Latents, Plate
 from .rows import Rows

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..text import listed
+from ...text import listed
 from .codes import check_codes, check_matrix_codes, naming_role
 from .numbers import MISSING, Column, decimal_mark, missing_codes
 from .sheet import Sheet, clean_name

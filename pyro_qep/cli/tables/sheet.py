@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..text import listed
+from ...text import listed
 from .layout import Layout
 from .numbers import MISSING, is_number
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn import datasets
 
 from pyro_qep.cli.parser import make_parser
-from pyro_qep.tables import Layout, Roles, formats, read, select
+from pyro_qep.cli.tables import Layout, Roles, formats, read, select
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(RNG.normal(5, 1, (30, 3)).round(3), columns=list("abc"))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from pyro_qep.tables import Layout, Roles, beside, formats, read, select, write_csv
+from pyro_qep.cli.tables import Layout, Roles, beside, formats, read, select, write_csv
 
 CLEAN = "name,a,b\nx,1.5,2\ny,-0.25,\nz,3,1250.5\n"
 VALUES = pd.DataFrame({"a": [1.5, -0.25, 3], "b": [2, np.nan, 1250.5]})
