@@ -8,7 +8,7 @@ import torch
 from common import Results, fit, mnist, oil, parser, qpcr
 
 from pyro_qep.inference import fitting
-from pyro_qep.inference.svi import Trainer
+from pyro_qep.inference.train.loop import Trainer
 
 
 def seconds(task, *arguments, **options) -> tuple[float, object]:

@@ -49,7 +49,7 @@ def qep(
     side = _side(adata, given | {"time": time, "sequence": sequence, "covariates": covariates})
     lvm = QEPLVM(n_components, random_state=random_state, **options)
     lvm.fit(matrix if mask.all() else matrix[:, mask], **side)
-    lvm.feature_names_in_, lvm.layer_ = genes.to_numpy(object), layer
+    lvm._named(genes, layer).layer_ = layer
     adata = adata.copy() if copy else adata
     _write(adata, lvm, key_added, layer, lvm.embedding_, lvm.embedding_std_)
     if return_model:

@@ -18,11 +18,10 @@ import pandas as pd
 import torch.distributed
 
 from .. import estimators
-from . import tables
 from ..estimators import QEPLVM, QEPClassifier
+from . import results, richer, tables
 from .tables import Dataset, Layout
 from .tables.columns import is_missing
-from . import results, richer
 
 
 def _note(*lines: str) -> None:
@@ -49,6 +48,8 @@ def _load(arguments: Namespace, model: Any = None) -> Dataset:
 
 
 def _with_names(model: Any, data: Dataset) -> Any:
+    if data.names is not None and isinstance(model, QEPLVM):
+        return model._named(data.names)
     if data.names is not None:  # A sparse matrix does not carry them.
         model.feature_names_in_ = np.array(data.names, dtype=object)
     return model

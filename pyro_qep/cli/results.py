@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.table import read
 from ..estimators import QEPLVM
-from ..inference.table import read
-from .tables import Dataset, beside, write_csv
 from ..version import __version__
+from .tables import Dataset, beside, write_csv
 
 FIT_FILES = ("embedding.csv", "model.qep", "outliers.csv", "report.png", "summary.json")
 MOST_SCORED_ROWS = 20_000

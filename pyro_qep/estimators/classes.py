@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,16 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 from tqdm.auto import tqdm
 
-from ..inference.table import Table, column_moments, read
+from ..data.arrays import to_numpy
+from ..data.scaling import Spreads
+from ..data.side import Side
+from ..data.table import column_moments, read
+from ..kinds import Columns
+from ..text import listed
 from . import advice, inputs, options, training
-from .kinds import Kinds
 from .lvm import QEPLVM
-from .scaling import Columns
-from .side import Side
+from .schema import Schema
+from .settings import Settings
 
 MOST_CLASSES = 1000
 _MOST_HELD_OUT = 200
@@ -63,7 +67,7 @@ def fit(classifier: Any, X: Any, y: Any) -> None:
     classifier.n_iter_ = np.array([model.n_iter_ for model in models])
     rising = [c for c, m in zip(classifier.classes_, models, strict=True) if not m.converged_]
     if rising and classifier.tol > 0:
-        message = f"The bound was still rising after max_iter steps for {inputs.listed(rising)}."
+        message = f"The bound was still rising after max_iter steps for {listed(rising)}."
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
 
@@ -73,7 +77,7 @@ def _encode(y: Any, unlabeled: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray
         raise ValueError("QEPClassifier requires y to be passed, but the target y is None")
     # Without this, NumPy would turn the -1 in ["a", -1] into text.
     mixed = isinstance(y, list | tuple) and len(set(map(type, y))) > 1
-    labels = column_or_1d(np.array(y, dtype=object) if mixed else inputs.to_numpy(y), warn=True)
+    labels = column_or_1d(np.array(y, dtype=object) if mixed else to_numpy(y), warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"inconsistent numbers of samples: {n_rows} rows and {len(labels)} labels")
     missing = pd.isna(labels)
@@ -132,7 +136,7 @@ def temperature(
 
 
 def scores(models: list[QEPLVM], source: Any, n_jobs: int | None) -> np.ndarray:
-    jobs = (delayed(m._scores)(Table(source, m.center_, m.scale_)) for m in models)
+    jobs = (delayed(m._fit.scores)(m._fit.schema.table(source), m.scoring) for m in models)
     return np.column_stack(Parallel(n_jobs)(jobs))
 
 
@@ -142,14 +146,13 @@ class _Fitter:
 
     classifier: Any
     source: Any
-    center: np.ndarray
-    scale: np.ndarray
+    schema: Schema
     noise: str
     seed: int
 
     @classmethod
     def of(cls, classifier: Any, source: Any, codes: np.ndarray, seed: int) -> "_Fitter":
-        columns = Columns.of(source, classifier.standardize)
+        columns = Spreads.of(source, classifier.standardize)
         advice.check_columns(classifier, columns)
         scale, noise = columns.scales(), columns.noise(classifier.noise)
         parts = [column_moments(source[np.flatnonzero(codes == c)]) for c in range(codes.max() + 1)]
@@ -158,7 +161,9 @@ class _Fitter:
         within = scale * np.sqrt(squares / np.maximum(freedom, 1))
         if within.any():
             scale = columns.scales(within, fallback=scale)
-        return cls(classifier, source, columns.center, scale, noise, seed)
+        side = Side.learn(len(codes), classifier.n_components)
+        schema = Schema(Columns(), side, columns.center, scale, scale, len(scale))
+        return cls(classifier, source, schema, noise, seed)
 
     def fit_all(
         self, codes: np.ndarray, max_iter: int, earlier: list[QEPLVM] | None = None
@@ -170,8 +175,7 @@ class _Fitter:
             delayed(_fit_class)(
                 QEPLVM(**settings | {"random_state": self.seed + code, "noise": self.noise}),
                 read(self.source, np.flatnonzero(codes == code)),
-                self.center,
-                self.scale,
+                self.schema,
                 earlier[code] if earlier else None,
             )
             for code in range(n_classes)
@@ -181,33 +185,24 @@ class _Fitter:
         return list(tqdm(done, "fitting", n_classes, leave=False, unit="class", disable=hidden))
 
 
-def _fit_class(
-    lvm: QEPLVM, rows: np.ndarray, center: np.ndarray, scale: np.ndarray, earlier: QEPLVM | None
-) -> QEPLVM:
+def _fit_class(lvm: QEPLVM, rows: np.ndarray, schema: Schema, earlier: QEPLVM | None) -> QEPLVM:
     """Fit one class, or go on from ``earlier`` for steps in proportion to the rows added."""
+    # A class's mean is uncertain by 1/n, which a small class would otherwise not allow for.
+    floor, given = max(1 / len(rows), lvm.noise_floor), lvm.get_params(deep=False)
+    settings = Settings(given, lvm.model_class, lvm.noise, min(lvm.n_inducing, len(rows)), floor)
+    gaps = bool(np.isnan(rows).any())
     if earlier is None:
         count, mean, _ = column_moments(rows)
-        center = np.where(count > 0, mean, center)
+        schema = replace(schema, center=np.where(count > 0, mean, schema.center))
+        fit = training.train(schema, settings, schema.table(rows, gaps))
+    elif not (added := 1 - len(earlier.embedding_) / len(rows)):
+        return earlier
     else:
-        added = 1 - len(earlier.embedding_) / len(rows)
-        if not added:
-            return earlier
-        center, lvm.max_iter = earlier.center_, math.ceil(2 * added * earlier.n_iter_)
-    lvm.n_features_in_, lvm._side = rows.shape[1], Side.learn(len(rows), lvm.n_components)
-    lvm._noise, lvm._kinds, table = (
-        lvm.noise,
-        Kinds(),
-        Table(rows, center, scale, gaps=bool(np.isnan(rows).any())),
-    )
-    # A class's mean is uncertain by 1/n, which a small class would otherwise not allow for.
-    warm = None if earlier is None else earlier.guide_
-    training.train(lvm, table, least_noise=1 / len(rows), warm=warm)
-    if lvm.interrupted_:
+        old, steps = earlier._fit, {"max_iter": math.ceil(2 * added * earlier.n_iter_)}
+        settings = replace(settings, n_inducing=old.settings.n_inducing)
+        brief = replace(settings, given=given | steps)
+        fit = training.train(old.schema, brief, old.schema.table(rows, gaps), old.guide)
+        fit = replace(fit, settings=settings, course=old.course.followed_by(fit.course))
+    if fit.course.interrupted:
         raise KeyboardInterrupt
-    lvm._training = None
-    if earlier is not None:
-        lvm.elbo_history_ = np.r_[earlier.elbo_history_, lvm.elbo_history_]
-        lvm.q_history_ = np.r_[earlier.q_history_, lvm.q_history_]
-        lvm.converged_, lvm.n_iter_ = earlier.converged_, len(lvm.elbo_history_)
-        lvm.max_iter = lvm._fitted_with["max_iter"] = earlier.max_iter
-    return lvm
+    return lvm._hold(replace(fit, training=None))

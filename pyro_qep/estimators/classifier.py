@@ -10,11 +10,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from ..data.side import outside_inference_mode
+from ..data.table import read
 from ..files import PathLike
-from ..inference.table import read
+from ..text import listed
 from . import classes, inputs, storage
 from .lvm import QEPLVM
-from .side import outside_inference_mode
 
 
 class QEPClassifier(ClassifierMixin, BaseEstimator):
@@ -140,7 +141,7 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         known = self.classes_.tolist()
         if label not in known:
-            raise ValueError(f"{label!r} is not one of the classes: {inputs.listed(known)}")
+            raise ValueError(f"{label!r} is not one of the classes: {listed(known)}")
         return self.estimators_[known.index(label)].sample(n_samples, random_state, noise=noise)
 
     def save(self, path: PathLike) -> None:

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.utils.validation import check_is_fitted
 
+from ..data.table import read
 from ..diagnostics import guide_draws, to_arviz
-from ..inference.table import read
 from ..parts.draws import normal_like
 from . import inputs, options
 from .fitted import Fitted
@@ -21,27 +20,27 @@ NOTE = (
 
 
 def svi_to_arviz(lvm: Fitted, X: Any, num_samples: int, random_state: Any, side: dict) -> Any:
-    check_is_fitted(lvm)
+    fit = lvm._fit
     options.check_count(num_samples, "num_samples")
-    table, names = lvm._training, lvm._row_names
+    table, names = fit.training, fit.row_names
     if X is not None:
         table, names = lvm._table(X, **side), X.index if isinstance(X, pd.DataFrame) else None
     if table is None:
         raise ValueError("the training table was too large to keep: pass the rows you want")
     if num_samples * len(table) * table.n_columns > MOST_CELLS:
         raise ValueError(f"the draws would pass {MOST_CELLS:,} cells: use fewer rows or samples")
-    guide, generator = lvm.guide_, lvm._generator(random_state)
+    guide, generator, embedder = fit.guide, fit.generator(random_state), fit.embedder()
     rows = table.rows(slice(None), lvm.model_.origin.double())
     if lvm.model_.latents.independent:
-        mean, std = lvm._posterior if X is None else lvm._for_rows(table)
+        mean, std = fit.posterior.moments if X is None else embedder.over(table)
         local = torch.tensor(np.hstack([mean, np.log(std)])).to(rows.values)
         normals = (normal_like(local, mean.shape, generator) for _ in range(num_samples))
         latents = (guide.draw(local, normal, rows) for normal in normals)
     else:
-        smoothed: Any = lvm._embedder().infer(rows)
+        smoothed: Any = embedder.infer(rows)
         latents = (smoothed.draw(generator) for _ in range(num_samples))
-    draws = guide_draws(lvm.model_, latents, rows, generator)
-    draws["X"], stats = lvm._to_embedding(draws["X"]), {"log_guide": draws.pop("log_guide")}
+    draws = guide_draws(embedder, latents, rows, generator)
+    draws["X"], stats = fit.embedded(draws["X"]), {"log_guide": draws.pop("log_guide")}
     observed = read(table.source, slice(None)).astype(float)
     return labelled(lvm, draws, stats, observed, names, method="SVI", note=NOTE)
 

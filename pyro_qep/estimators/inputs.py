@@ -4,15 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from ..inference.table import blocks, read
-from ..lvm.assembly import COUPLINGS
+from ..data.arrays import to_table
+from ..data.table import blocks, read
+from ..kinds import Columns
+from ..lvm.assembly import COUPLINGS, layer_class
 from ..text import listed
-from .kinds import Kinds
-from .options import likelihood_class
 
 LARGEST_VALUE = 1e300
 _KEPT_DTYPES = [
@@ -25,27 +24,6 @@ _KEPT_DTYPES = [
     np.int32,
     np.int64,
 ]
-
-
-def to_numpy(value: Any) -> Any:
-    """Tensors as arrays, and NaN for what is masked or ``pd.NA``. Anything else is as it was."""
-    if isinstance(value, torch.Tensor):
-        return value.detach().cpu().numpy()
-    if isinstance(value, list | tuple) and any(isinstance(v, np.ma.MaskedArray) for v in value):
-        value = np.ma.stack(value)
-    if isinstance(value, np.ma.MaskedArray):
-        numeric = value.dtype.kind in "fiub"
-        holed = value.astype(float if numeric else object) if np.ma.is_masked(value) else None
-        value = value.data if holed is None else np.ma.filled(holed, np.nan)
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return np.where(pd.isna(value), np.nan, value)
-    return value
-
-
-def to_table(X: Any) -> Any:
-    X = to_numpy(X)
-    nested = isinstance(X, list | tuple) and (cells := np.array(X, dtype=object)).ndim == 2
-    return to_numpy(cells) if nested else X
 
 
 def column_names(estimator: BaseEstimator) -> np.ndarray:
@@ -67,17 +45,17 @@ def like(estimator: BaseEstimator, X: Any, values: np.ndarray) -> Any:
 def tagged(tags: Any, estimator: Any) -> Any:
     """Tell scikit-learn what ``check_table`` takes."""
     known = isinstance(estimator.coupling, str) and estimator.coupling in COUPLINGS
-    tags.input_tags.allow_nan = not known or likelihood_class(estimator).factorises
+    tags.input_tags.allow_nan = not known or layer_class(estimator.coupling).factorises
     tags.input_tags.sparse = True
     return tags
 
 
 def check_table(
-    estimator: BaseEstimator, X: Any, *, reset: bool, kinds: Kinds | None = None
+    estimator: BaseEstimator, X: Any, reset: bool, columns: Columns | None = None
 ) -> tuple[Any, bool]:
     """X as an array or CSR matrix, uncopied where it is one, and whether it has gaps."""
-    X, kinds = to_table(X), kinds or Kinds()
-    X = kinds.encode(_by_name(estimator, X) if isinstance(X, pd.DataFrame) and not reset else X)
+    X, columns = to_table(X), columns or Columns()
+    X = columns.encode(_by_name(estimator, X) if isinstance(X, pd.DataFrame) and not reset else X)
     X = _numeric_frame(X) if isinstance(X, pd.DataFrame) else X
     X = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=_KEPT_DTYPES, ensure_all_finite=False
@@ -94,9 +72,9 @@ def check_table(
                 f"{part.start + row} of column {listed([column_names(estimator)[column]])}. "
                 "Use NaN for a missing value."
             )
-    kinds.check_counts(X, column_names(estimator))
+    columns.check(X, column_names(estimator))
     if gaps:
-        likelihood_class(estimator).refuse("missing values (NaN)")
+        layer_class(estimator.coupling).refuse("missing values (NaN)")
     return X, gaps
 
 

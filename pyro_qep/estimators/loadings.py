@@ -2,28 +2,28 @@
 
 import numpy as np
 
-from .fitted import Fitted
+from .fit import Fit
 
 _ROWS, _STEP = 1000, 0.01
 
 
-def standardised_loadings(lvm: Fitted) -> np.ndarray:
+def standardised_loadings(fit: Fit) -> np.ndarray:
     """[D, Q]: the signed standard deviation of each standardised column that is due to each axis.
 
     A column's decoded variance is shared out in proportion to each axis's variance times the mean
     squared slope along it. The sign is the mean slope's. Posterior means are shrunk towards the
     prior's and principal components are not, so that is undone for the active axes.
     """
-    step = -(-len(lvm.latent_mean_) // _ROWS)
-    mean, spread = lvm.latent_mean_[::step], lvm.latent_mean_.std(0)
-    decoded = lvm._decode(mean)[0] / lvm._units
+    (mean, std), units = fit.posterior.moments[..., : fit.model.n_components], fit.schema.units
+    mean, spread = mean[:: -(-len(mean) // _ROWS)], mean.std(0)
+    decoded = fit.decode(mean)[0] / units
     squares, signs = np.zeros((2, len(spread), decoded.shape[1]))
     for axis, offset in enumerate(np.diag(_STEP * spread)):
-        slopes = lvm._decode(mean + offset)[0] / lvm._units - decoded
+        slopes = fit.decode(mean + offset)[0] / units - decoded
         squares[axis], signs[axis] = (slopes**2).mean(0), np.sign(slopes.mean(0))
     shares = squares / np.maximum(squares.sum(0), 1e-300)
-    unsure = (lvm.latent_std_**2).mean(0) * float(lvm.guide_.typical_share())
+    unsure = (std**2).mean(0) * float(fit.guide.typical_share())
     stretch = 1 + np.minimum(unsure / np.maximum(spread**2, 1e-300), 1)
     found = signs * np.sqrt(shares * decoded.var(0)) * stretch[:, None]
-    found /= np.sqrt(max((found**2).sum() / lvm._total_variance, 1))
-    return found[lvm.axis_order_].T
+    found /= np.sqrt(max((found**2).sum() / fit.schema.total_variance, 1))
+    return found[fit.posterior.axis_order].T

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from ..data.side import outside_inference_mode, with_side
 from ..files import PathLike
 from . import inputs, storage, training
 from .methods import Methods
-from .side import outside_inference_mode, with_side
 
 
 class QEPLVM(Methods):
@@ -27,8 +27,8 @@ class QEPLVM(Methods):
     :param noise: one ``"shared"`` variance, one for each ``"column"``, or a ``"full"`` covariance.
         With ``"auto"`` the residuals choose.
     :param likelihood: ``"continuous"``, ``"counts"``, ``"binary"``, ``"ordinal"``,
-        ``"categorical"``, a dictionary of those by column, ``"auto"`` to read them from the table,
-        or a ``parts.Likelihood`` of your own. In a dictionary, a list of levels means ordinal.
+        ``"categorical"``, a ``parts.Likelihood`` of your own, a dictionary of those by column, or
+        ``"auto"`` to read them from the table. In a dictionary, a list of levels means ordinal.
     :param views: names and their columns. Each view has its own lengthscales and noise.
     :param hidden: widths of hidden layers between the latent space and the table, from the top.
     :param covariate_effect: ``"linear"``, or ``"kernel"`` for an effect that differs between rows.
@@ -125,13 +125,11 @@ class QEPLVM(Methods):
         :param time: numbers or dates, in any order, for a Markov prior on the latents.
         :param sequence: labels of independent sequences. Without ``time``, rows are in order.
         :param exposure: what multiplies a row's expected counts; by default the row's total.
+        :param extra: names and values of your own, for the ``forward`` of a ``model_class``.
         """
         fresh = type(self)(**self.get_params(deep=False))
-        training.fit(fresh, X, side)
-        for name in ("feature_names_in_", "layer_"):
-            self.__dict__.pop(name, None)
-        self.__dict__.update(vars(fresh))
-        return self
+        fresh.model_class = self.model_class
+        return self._hold(training.fit(fresh, X, side))
 
     @with_side
     def fit_transform(self, X: Any, y: Any = None, **side: Any) -> np.ndarray:
@@ -148,7 +146,7 @@ class QEPLVM(Methods):
         path: PathLike,
         *,
         kernel: nn.Module | None = None,
-        likelihood: nn.Module | None = None,
+        likelihood: Any = None,
         device: str | torch.device = "cpu",
     ) -> Self:
         """Read a saved model. No code is saved, so pass a ``kernel`` or ``likelihood`` of yours."""

@@ -9,18 +9,20 @@ import torch
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from ..inference import predict
-from ..inference.table import Table, read
-from . import draws, inputs, loadings, options
+from ..data.arrays import to_numpy
+from ..data.side import outside_inference_mode, with_side
+from ..data.table import read
+from ..inference.rows import predict
+from . import draws, inputs, options
 from .fitted import Fitted
-from .side import outside_inference_mode, with_side
 
 
 class Methods(TransformerMixin, Fitted):
     @with_side
     def transform(self, X: Any, return_std: bool = False, **side: Any) -> Any:
         """Embed rows in the coordinates of ``embedding_``; with ``return_std``, also spreads."""
-        mean, std = map(self._to_embedding, self._for_rows(self._table(X, **side)))
+        table = self._table(X, **side)
+        mean, std = map(self._fit.embedded, self._fit.embedder().over(table))
         return (mean, std) if return_std else mean
 
     @with_side
@@ -31,19 +33,12 @@ class Methods(TransformerMixin, Fitted):
         for one row: there it is an approximation, the gain in the table's bound from the row.
         With ``time``, a row has its share of its sequence's bound.
         """
-        return self._scores(self._table(X, **side))
+        return self._fit.scores(self._table(X, **side), self.scoring)
 
     @with_side
     def score(self, X: Any, y: Any = None, **side: Any) -> float:
         """The mean of ``score_samples``."""
         return float(self.score_samples(X, **side).mean())
-
-    def _filled(self, X: Any, table: Table, cells: np.ndarray) -> Any:
-        given = read(table.source, slice(None))
-        filled = np.where(np.isnan(given), cells * self.scale_ + self.center_, given)
-        counts = self._kinds.where("counts")
-        filled[:, counts] = filled[:, counts].round()
-        return self._rows_out(filled, X)
 
     @with_side
     def impute(self, X: Any, return_std: bool = False, **side: Any) -> Any:
@@ -53,27 +48,27 @@ class Methods(TransformerMixin, Fitted):
         is rounded for a count, or its likeliest level.
         """
         table = self._table(X, **side)
-        mean, std = self._integrated(table, predict.cells)
+        mean, std = self._fit.integrated(table, predict.cells, self.scoring)
         std = np.isnan(read(table.source, slice(None))) * std * self.scale_
-        filled = self._filled(X, table, mean)
+        filled = self._fit.schema.filled(X, table, mean)
         return (filled, inputs.like(self, X, std)) if return_std else filled
 
     @with_side
     def impute_proba(self, X: Any, **side: Any) -> dict[Any, pd.DataFrame]:
         """For each column of levels, each row's probability of each; 1 for an observed level."""
-        table, found = self._table(X, **side), {}
-        if not any(self._kinds.levels):
+        table, found, schema = self._table(X, **side), {}, self._fit.schema
+        if not schema.columns.with_levels:
             raise ValueError("the model has no column of levels: see the option likelihood")
-        (chances,), codes = (
-            self._integrated(table, predict.chances),
+        (chances,) = self._fit.integrated(table, predict.chances, self.scoring)
+        codes, index = (
             read(table.source, slice(None)),
+            X.index if isinstance(X, pd.DataFrame) else None,
         )
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        for j, (name, levels) in enumerate(zip(self.likelihood_, self._kinds.levels, strict=True)):
-            if levels:
+        for j, name in enumerate(self.likelihood_):
+            if levels := schema.columns.kinds[j].levels:
                 own, given = chances[:, j, : len(levels)], codes[:, [j]]
                 own = np.where(np.isnan(given), own, given == np.arange(len(levels)))
-                found[name] = pd.DataFrame(own, index, levels)
+                found[name] = pd.DataFrame(own, index, list(levels))
         return found
 
     @with_side
@@ -82,10 +77,12 @@ class Methods(TransformerMixin, Fitted):
     ) -> list[Any]:
         """Completed copies of X, for multiple imputation: each row's gaps are drawn together."""
         options.check_count(n_draws, "n_draws")
-        table, generator = self._table(X, **side), self._generator(random_state)
+        table, generator = self._table(X, **side), self._fit.generator(random_state)
         complete = partial(predict.completion, generator=generator)
-        found = self._integrated(table, lambda *block: [complete(*block) for _ in range(n_draws)])
-        return [self._filled(X, table, cells) for cells in found]
+        found = self._fit.integrated(
+            table, lambda *block: [complete(*block) for _ in range(n_draws)], self.scoring
+        )
+        return [self._fit.schema.filled(X, table, cells) for cells in found]
 
     @with_side
     def outlier_scores(self, X: Any, **side: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +91,8 @@ class Methods(TransformerMixin, Fitted):
         A cell's score is its distance from the fit in typical deviations, and NaN if it is
         missing. A row's is the root mean square of its cells'. Ordinary scores are about 1.
         """
-        (cells,) = self._for_rows(self._table(X, **side), lambda *b: [predict.surprise(*b)])
+        table = self._table(X, **side)
+        (cells,) = self._fit.embedder().over(table, lambda *b: [predict.surprise(*b)])
         count = np.maximum((~np.isnan(cells)).sum(1), 1)
         return np.sqrt(np.nansum(cells**2, axis=1) / count), cells
 
@@ -106,38 +104,26 @@ class Methods(TransformerMixin, Fitted):
         ``covariates``, they are those of the average training row.
         """
         check_is_fitted(self)
-        points = check_array(inputs.to_numpy(X), dtype=float)
+        points = check_array(to_numpy(X), dtype=float)
         if points.shape[1] > len(self.axis_order_):
             raise ValueError(f"X has {points.shape[1]} axes and the model {len(self.axis_order_)}")
         latent = np.zeros((len(points), len(self.axis_order_)))
         latent[:, self.axis_order_[: points.shape[1]]] = points
-        side = self._side.for_decoding(len(points), covariates)
-        mean, std = self._decoded_rows(latent * self._lengthscale, **side)
+        side = self._fit.schema.side.for_decoding(len(points), covariates)
+        mean, std = self._fit.decoded_rows(latent * self._fit.lengthscale, **side)
         return (mean, std) if return_std else mean
 
     @outside_inference_mode
     @torch.no_grad()
     def sample(self, n_samples: int = 1, random_state: Any = None, *, noise: bool = True) -> Any:
         """Draw new rows, with latents from the prior. ``noise=False`` gives their decoded means."""
-        check_is_fitted(self)
         options.check_count(n_samples, "n_samples")
-        generator = self._generator(random_state)
-        X = self.model_.latents.sample(n_samples, generator)
+        generator = self._fit.generator(random_state)
+        X = predict.latents(self.model_, n_samples, generator)
         if not noise:
-            return self._decoded_rows(X)[0]
+            return self._fit.decoded_rows(X)[0]
         rows = predict.generate(self.model_, X, generator)
-        return self._rows_out(rows.cpu().numpy() * self.scale_ + self.center_)
-
-    @property
-    def loadings_(self) -> np.ndarray:
-        """[D, Q]: the signed standard deviation, in the data's units, that each axis causes."""
-        check_is_fitted(self)
-        return loadings.standardised_loadings(self) * self._units[:, None]
-
-    @property
-    def explained_variance_ratio_(self) -> np.ndarray:
-        """[Q]: each axis's share of the standardised table's variance."""
-        return ((self.loadings_.T / self._units) ** 2).sum(1) / self._total_variance
+        return self._fit.schema.decode(self._fit.schema.unscaled(rows.cpu().numpy()))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)

@@ -113,7 +113,7 @@ class Sampler:
         return _stacked(draws), stats
 
     def run(self, lvm: QEPLVM, seed: int) -> Any:
-        table, model = lvm._training, lvm.model_
+        table, model = lvm._fit.training, lvm.model_
         assert table is not None
         kernel, Y = model.decoder.kernel, table.rows(slice(None), model.origin).values
         target = POSTERIORS[model.coupling](Y, model.n_components, lvm.q_, lvm.latent_q_, kernel)
@@ -124,10 +124,10 @@ class Sampler:
         if isinstance(kernel, ARDKernel):
             draws["X"] = symmetry.align(draws["X"], lvm.embedding_, not isinstance(kernel, Linear))
         else:
-            scaled = lvm._to_embedding(draws["X"])
+            scaled = lvm._fit.embedded(draws["X"])
             draws["X"] = symmetry.align(scaled, lvm.embedding_, shift=True)
         draws["distance"] = symmetry.distances(draws["X"])
-        return labelled(lvm, draws, stats, table.source, lvm._row_names, method="NUTS")
+        return labelled(lvm, draws, stats, table.source, lvm._fit.row_names, method="NUTS")
 
 
 def _stacked(records: Any) -> dict[str, np.ndarray]:

@@ -8,20 +8,20 @@ import numpy as np
 import psutil
 import torch
 
-from ..inference.integrals import INTEGRALS
-from ..inference.starts import STARTS
+from ..data.scaling import STANDARDIZE
+from ..inference.rows.integrals import INTEGRALS
+from ..inference.start.layouts import STARTS
 from ..kernels import make_kernel
-from ..lvm.assembly import COUPLINGS, coupled, widths
-from ..parts import Likelihood
+from ..lvm.assembly import COUPLINGS, coupled, layer_class, widths
 from ..parts.likelihoods.covariance import KINDS
 from ..parts.shape import check_q
-from .scaling import STANDARDIZE
 
 _DTYPES = {"float32": torch.float32, "float64": torch.float64}
 FULL_BATCH_ROWS = 10_000
 BATCH_SIZE = 2048
-#: The options that format version 1 lacks, at the values that its models have.
-AS_IN_VERSION_1: dict[str, Any] = {
+SCORINGS = ("auto", *INTEGRALS)
+#: The options that an earlier format lacks, at the values that its models have.
+AS_BEFORE: dict[str, Any] = {
     "noise": "shared",
     "likelihood": "continuous",
     "hidden": (),
@@ -40,14 +40,14 @@ def check_count(value: Any, name: str, *others: Any, least: int = 1) -> None:
         )
 
 
-def _check_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
+def check_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
 
 
 def dtype_name(dtype: Any) -> str:
     name = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
-    _check_choice(name, "dtype", tuple(_DTYPES))
+    check_choice(name, "dtype", tuple(_DTYPES))
     return name
 
 
@@ -81,13 +81,13 @@ def check(options: Any) -> None:
     widths(options.hidden)
     if options.latent_q is not None:
         check_q(options.latent_q, "latent_q")
-    _check_choice(options.coupling, "coupling", tuple(COUPLINGS))
-    _check_choice(options.noise, "noise", KINDS)
-    _check_choice(options.latent_prior, "latent_prior", ("auto", "mixture", "standard"))
-    _check_choice(options.scoring, "scoring", ("auto", *INTEGRALS))
-    _check_choice(options.standardize, "standardize", STANDARDIZE)
+    check_choice(options.coupling, "coupling", tuple(COUPLINGS))
+    check_choice(options.noise, "noise", KINDS)
+    check_choice(options.latent_prior, "latent_prior", ("auto", "mixture", "standard"))
+    check_choice(options.scoring, "scoring", SCORINGS)
+    check_choice(options.standardize, "standardize", STANDARDIZE)
     if isinstance(options.init, str):
-        _check_choice(options.init, "init", ("auto", *STARTS))
+        check_choice(options.init, "init", ("auto", *STARTS))
     if not isinstance(options.tol, Real) or not 0 <= float(options.tol) < math.inf:
         raise ValueError(f"tol must be a number of at least 0, not {options.tol!r}")
     if not isinstance(options.noise_floor, Real) or not 0 < float(options.noise_floor) < 1:
@@ -101,44 +101,23 @@ def check(options: Any) -> None:
     device_of(options.device)
 
 
-def likelihood_class(options: Any) -> type[Likelihood]:
-    return coupled(options.coupling)[1]
-
-
-def _plain(params: dict[str, Any]) -> bool:
-    """This pair of options goes with the standard prior and the evidence lower bound."""
-    return (params["noise"], params["standardize"]) == ("shared", "global")
-
-
-def scoring_of(params: dict[str, Any]) -> str:
-    _check_choice(params["scoring"], "scoring", ("auto", *INTEGRALS))
-    automatic = "elbo" if _plain(params) else "importance"
-    return automatic if params["scoring"] == "auto" else params["scoring"]
-
-
-def wants_mixture(params: dict[str, Any]) -> bool:
-    return (
-        not _plain(params)
-        if params["latent_prior"] == "auto"
-        else params["latent_prior"] == "mixture"
-    )
-
-
-def batch_size_of(options: Any, n_rows: int) -> int:
-    likelihood = likelihood_class(options)
-    if options.batch_size == "auto":
-        return BATCH_SIZE if n_rows > FULL_BATCH_ROWS and likelihood.factorises else n_rows
-    if options.batch_size is not None:
-        likelihood.refuse("minibatches (batch_size)")
-    return min(options.batch_size or n_rows, n_rows)
+def batch_size_of(asked: Any, coupling: str, n_rows: int) -> int:
+    layer = layer_class(coupling)
+    if asked == "auto":
+        return BATCH_SIZE if n_rows > FULL_BATCH_ROWS and layer.factorises else n_rows
+    if asked is not None:
+        layer.refuse("minibatches (batch_size)")
+    return min(asked or n_rows, n_rows)
 
 
 def check_memory(options: Any, n_rows: int, n_columns: int) -> None:
     """Refuse a fit whose largest arrays, roughly counted, exceed the device's memory."""
     size, n_axes = dtype_of(options.dtype).itemsize, options.n_components
-    batch, n_inducing = batch_size_of(options, n_rows), min(options.n_inducing, n_rows)
-    likelihood = likelihood_class(options)
-    smaller_batch = "a smaller batch_size" if likelihood.factorises else "coupling='row'"
+    batch = batch_size_of(options.batch_size, options.coupling, n_rows)
+    likelihood, n_inducing = coupled(options.coupling)[1], min(options.n_inducing, n_rows)
+    smaller_batch = (
+        "a smaller batch_size" if layer_class(options.coupling).factorises else "coupling='row'"
+    )
     needs = {
         smaller_batch: batch * (10 * n_inducing + likelihood.arrays * n_columns) * size,
         "a smaller n_inducing": n_inducing * (20 * n_inducing + 8 * n_columns) * 8,

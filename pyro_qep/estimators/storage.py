@@ -4,34 +4,41 @@ import copy
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from ..data.arrays import to_numpy
+from ..data.side import Covariates, Side
+from ..data.table import Table
 from ..files import PathLike, read_archive, write_archive
-from ..inference.table import Table
-from . import assembly, inputs, options
+from ..kinds import Columns
+from ..lvm import QEPLVMGuide
+from . import options
+from .fit import Course, Fit
 from .fitted import Fitted
-from .kinds import Kinds
-from .side import Covariates, Side
+from .posterior import Posterior
+from .schema import Schema
+from .settings import KEPT_SIDE, Settings
 
 Model = TypeVar("Model", bound=Fitted)
 Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 
-_ARRAYS = (
-    *("center_", "scale_", "_units", "_posterior", "_view_relevance", "axis_order_", "relevance_"),
-    *("elbo_history_", "q_history_", "_anchors"),
-)
+_SCALING = "center", "scale", "units"
+_POSTERIOR = "posterior", "anchors", "axis_order", "relevance", "view_relevance"
 _FREE = "checkpoint", "checkpoint_every", "scoring"  # The fit is the same whatever these are.
 _OWN = "own module"
+_DICTIONARIES = "likelihood", "views"
 
 
 def _listed(option: Any) -> Any:
     """A dictionary as pairs, since JSON's keys are text, with plain lists and numbers inside."""
+    if isinstance(option, nn.Module):
+        return _OWN
     if isinstance(option, Mapping):
         return [[_listed(key), _listed(value)] for key, value in option.items()]
     if isinstance(option, slice):
@@ -45,83 +52,96 @@ def _unlisted(pairs: list[Any]) -> dict[Any, Any]:
     return {key: slice(*v["slice"]) if isinstance(v, dict) else v for key, v in pairs}
 
 
-def pack_options(estimator: Any) -> Packed:
+def pack_options(estimator: Any, given: dict[str, Any]) -> Packed:
     """The parameters an estimator was fitted with, and its column names.
 
     A generator is not a seed, and is dropped.
     """
-    params, arrays = dict(estimator._fitted_with), {}
+    params, arrays = given | {n: getattr(estimator, n) for n in _FREE if n in given}, {}
     params |= {"dtype": options.dtype_name(params["dtype"]), "device": str(params["device"])}
-    params["hidden"] = _listed(params["hidden"])
-    params |= {name: _OWN for name, value in params.items() if isinstance(value, nn.Module)}
-    params |= {n: getattr(estimator, n) for n in _FREE if n in params}
     if not isinstance(params["init"], str):
-        arrays["init"], params["init"] = np.asarray(inputs.to_numpy(params["init"]), float), None
+        arrays["init"], params["init"] = np.asarray(to_numpy(params["init"]), float), None
     if not isinstance(params["random_state"], int | np.integer):
         params["random_state"] = None
     if params.get("checkpoint") is not None:
         params["checkpoint"] = str(params["checkpoint"])
-    params |= {n: _listed(params[n]) for n in ("likelihood", "views") if n in params}
-    params = {name: v.item() if isinstance(v, np.generic) else v for name, v in params.items()}
     names = getattr(estimator, "feature_names_in_", None)
-    header = {"params": params, "n_features": estimator.n_features_in_}
-    return header | {"feature_names": None if names is None else list(names)}, arrays
+    header = {"params": {name: _listed(value) for name, value in params.items()}}
+    header |= {"n_features": estimator.n_features_in_}
+    return header | {"feature_names": None if names is None else _listed(names)}, arrays
 
 
-def unpack_options(cls: Any, packed: Packed, device: Any, own: dict[str, Any]) -> Any:
+def _with_modules(name: str, saved: Any, own: Any) -> Any:
+    """An option with the user's own modules back in their places. One may serve all columns."""
+    if isinstance(saved, dict):
+        each = own if isinstance(own, Mapping) else dict.fromkeys(saved, own)
+        return {key: _with_modules(name, part, each.get(key)) for key, part in saved.items()}
+    if not isinstance(saved, str) or saved != _OWN:
+        return saved
+    if not isinstance(own, nn.Module):
+        raise ValueError(
+            f"this model was fitted with your own {name} module, and code is never saved: "
+            f"pass a module of that class to load(path, {name}=...)"
+        )
+    return own
+
+
+def unpack_options(cls: Any, packed: Packed, device: Any, own: dict[str, Any]) -> dict[str, Any]:
     header, arrays = packed
     params = cls().get_params(deep=False)
-    params |= {name: value for name, value in options.AS_IN_VERSION_1.items() if name in params}
+    params |= {name: value for name, value in options.AS_BEFORE.items() if name in params}
     params |= header["params"] | {"device": device}
-    params |= {
-        n: _unlisted(params[n]) for n in ("likelihood", "views") if type(params.get(n)) is list
-    }
-    params["hidden"] = tuple(params["hidden"])
-    params["init"] = arrays.get("init", params["init"])
-    for name in [name for name, value in header["params"].items() if value == _OWN]:
-        if own.get(name) is None:
-            raise ValueError(
-                f"this model was fitted with your own {name} module, and code is never saved: "
-                f"pass a module of that class to load(path, {name}=...)"
-            )
-        params[name] = copy.deepcopy(own[name])
-    estimator = cls(**params)
-    estimator._fitted_with, estimator.n_features_in_ = params, header["n_features"]
-    if header["feature_names"] is not None:
-        estimator.feature_names_in_ = np.array(header["feature_names"], dtype=object)
-    return estimator
+    params |= {n: _unlisted(params[n]) for n in _DICTIONARIES if type(params.get(n)) is list}
+    params |= {"hidden": tuple(params["hidden"]), "init": arrays.get("init", params["init"])}
+    return params | {n: _with_modules(n, params[n], m) for n, m in copy.deepcopy(own).items()}
 
 
-def _pair(lvm: Fitted) -> nn.Module:
-    return nn.ModuleDict({"model": lvm.model_, "guide": lvm.guide_})
+def _names(header: dict[str, Any]) -> np.ndarray | None:
+    return None if header["feature_names"] is None else np.array(header["feature_names"], object)
+
+
+def _pair(guide: QEPLVMGuide) -> nn.Module:
+    return nn.ModuleDict({"model": guide.model, "guide": guide})
 
 
 def pack(lvm: Fitted) -> Packed:
-    check_is_fitted(lvm)
-    header, arrays = pack_options(lvm)
+    fit = lvm._fit
+    schema, settings, course, model = fit.schema, fit.settings, fit.course, fit.model
+    header, arrays = pack_options(lvm, settings.given)
     header |= {
-        "jitter": lvm.model_.decoder.jitter,
-        "noise": lvm._noise,
-        "noise_floor": lvm._least_noise,
-        "n_inducing": len(lvm.model_.decoder.inducing),
-        "total_variance": lvm._total_variance,
-        "converged": lvm.converged_,
-        "start_bounds": lvm.start_bounds_,
-        "covariates": lvm._side.covariates.columns,
-        "side": {"given": lvm._side.given, "dates": lvm._side.dates},
-        "kinds": asdict(lvm._kinds),
-        "layer": getattr(lvm, "layer_", None),
-        "row_names": lvm._row_names,
+        "model": {
+            "class": settings.model_class.__name__,
+            "stock": model.stock,
+            "takes_new_rows": model.takes_new_rows,
+        },
+        "jitter": model.decoder.jitter,
+        "noise": settings.noise,
+        "noise_floor": settings.noise_floor,
+        "n_inducing": settings.n_inducing,
+        "total_variance": schema.total_variance,
+        "converged": course.converged,
+        "start_bounds": course.start_bounds,
+        "covariates": schema.side.covariates.columns,
+        "side": {name: getattr(schema.side, name) for name in ("given", "dates", "extra")},
+        "kinds": {
+            "kinds": [kind.name for kind in schema.columns.kinds],
+            "levels": [kind.levels for kind in schema.columns.kinds],
+            "views": schema.columns.views,
+        },
+        "layer": schema.layer,
+        "row_names": fit.row_names,
     }
-    arrays |= {name.strip("_"): getattr(lvm, name) for name in _ARRAYS}
-    arrays |= {name: value.cpu().numpy() for name, value in _pair(lvm).state_dict().items()}
-    kept = {} if lvm._training is None else {"source": lvm._training.source, **lvm._training.side}
+    arrays |= {name: getattr(schema, name) for name in _SCALING}
+    arrays |= dict(zip(_POSTERIOR, vars(fit.posterior).values(), strict=True))
+    arrays |= {"elbo_history": course.elbo_history, "q_history": course.q_history}
+    arrays |= {name: value.cpu().numpy() for name, value in _pair(fit.guide).state_dict().items()}
+    kept = {} if fit.training is None else {"source": fit.training.source, **fit.training.side}
     return header, arrays | {f"training.{name}": part for name, part in kept.items()}
 
 
 def _from_version_1(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Packed:
     """The pair renames the rest of its own tensors."""
-    moved = {f"model.{name}": f"model.latents.{name}" for name in assembly.KEPT_SIDE}
+    moved = {f"model.{name}": f"model.latents.{name}" for name in KEPT_SIDE}
     added: dict[str, Any] = {"n_inducing": len(arrays["model.decoder.inducing"])}
     added |= {"total_variance": header["n_features"], "noise": "shared", "side": {}, "kinds": {}}
     arrays |= {"posterior": np.stack([arrays["latent_mean"], arrays["latent_std"]])}
@@ -133,31 +153,49 @@ def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {n.removeprefix(prefix): part for n, part in arrays.items() if n.startswith(prefix)}
 
 
+def _schema(header: dict[str, Any], arrays: dict[str, np.ndarray], given: dict[str, Any]) -> Schema:
+    names, saved = _names(header), header["kinds"]
+    labels = pd.Index(range(header["n_features"]) if names is None else names)
+    columns = Columns.restored(labels, given["likelihood"], **saved)
+    side = Side(given["n_components"], Covariates(header["covariates"]), **header["side"])
+    center, scale, units = (arrays[name] for name in _SCALING)
+    total, layer = header["total_variance"], header.get("layer")
+    return Schema(columns, side, center, scale, units, total, names, layer)
+
+
 def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dict) -> Model:
     header, arrays = _from_version_1(*packed) if version == 1 else packed
-    lvm = unpack_options(cls, packed, device, own)
-    for name in _ARRAYS:
-        setattr(lvm, name, arrays[name.strip("_")])
-    lvm._side = Side(lvm.n_components, Covariates(header["covariates"]), **header["side"])
-    if header.get("layer") is not None:
-        lvm.layer_ = header["layer"]
-    lvm._kinds = Kinds(**header["kinds"])
-    lvm.converged_, lvm.start_bounds_ = header["converged"], header["start_bounds"]
-    lvm._row_names, lvm._total_variance = header["row_names"], header["total_variance"]
-    lvm._noise, lvm._least_noise, lvm.interrupted_ = header["noise"], header["noise_floor"], False
-    blank = np.broadcast_to(0.0, (lvm._posterior.shape[1], lvm.n_features_in_))
-    outline = Table(blank, lvm.center_, lvm.scale_, _under("model.latents.", arrays))
+    # Before version 3, new rows never went through a subclass's forward.
+    assumed = dict(header.get("model", {"stock": True, "takes_new_rows": False}))
+    if (saved := assumed.pop("class", None)) not in (None, cls.model_class.__name__):
+        raise ValueError(
+            f"this model was fitted with the model_class {saved}, and {cls.__name__} has "
+            f"{cls.model_class.__name__}. Code is never saved: load it by the estimator's class "
+            "that saved it."
+        )
+    given = unpack_options(cls, packed, device, own)
+    schema, posterior = (
+        _schema(header, arrays, given),
+        Posterior(*map(arrays.__getitem__, _POSTERIOR)),
+    )
+    resolved = (header[name] for name in ("noise", "n_inducing", "noise_floor"))
+    settings = Settings(given, cls.model_class, *resolved)
+    blank = np.broadcast_to(0.0, (posterior.moments.shape[1], header["n_features"]))
+    outline = Table(blank, schema.center, schema.scale, _under("model.latents.", arrays))
     with warnings.catch_warnings():  # What the model warns of was said when it was fitted.
         warnings.simplefilter("ignore", UserWarning)
-        guide = assembly.build(lvm, outline, lvm.encoder, header["n_inducing"], lvm._least_noise)
-    lvm.guide_, lvm.model_, kept = guide, guide.model, _under("training.", arrays)
-    for layer in lvm.model_.layers:
+        guide = settings.pair(schema, outline, given["encoder"])
+    guide.model.stock, guide.model.takes_new_rows = assumed["stock"], assumed["takes_new_rows"]
+    for layer in guide.model.layers:
         layer.mapping.jitter = header["jitter"]
     state = {n: torch.from_numpy(a) for n, a in arrays.items() if n[:6] in ("model.", "guide.")}
-    _pair(lvm).load_state_dict(state)
-    lvm._training = Table(kept.pop("source"), lvm.center_, lvm.scale_, kept) if kept else None
-    lvm._derive()
-    return lvm
+    _pair(guide).load_state_dict(state)
+    kept = _under("training.", arrays)
+    training = Table(kept.pop("source"), schema.center, schema.scale, kept) if kept else None
+    histories = arrays["elbo_history"], arrays["q_history"]
+    course = Course(*histories, header["start_bounds"], header["converged"])
+    fit = Fit(schema, settings, guide, posterior, course, training, header["row_names"])
+    return cls(**given)._hold(fit)
 
 
 @contextmanager
@@ -167,7 +205,7 @@ def reading(path: PathLike) -> Iterator[None]:
     except (KeyError, TypeError, RuntimeError) as error:
         cause = " ".join(str(error).split())
         raise ValueError(
-            f"{path} is damaged, or does not match the kernel given: {cause}"
+            f"{path} is damaged, or does not match the kernel, likelihood or class given: {cause}"
         ) from None
 
 
@@ -183,7 +221,7 @@ def load(cls: type[Model], path: PathLike, device: Any, **own: Any) -> Model:
 
 def save_classifier(classifier: Any, path: PathLike) -> None:
     check_is_fitted(classifier)
-    header, arrays = pack_options(classifier)
+    header, arrays = pack_options(classifier, classifier._fitted_with)
     header |= {
         "classes": classifier.classes_.tolist(),
         "class_dtype": classifier.classes_.dtype.str,
@@ -203,7 +241,10 @@ def load_classifier(
 ) -> Any:
     with reading(path):
         header, arrays = read_archive(path, "QEPClassifier")
-        classifier = unpack_options(cls, (header, arrays), device, own)
+        classifier = cls(**(given := unpack_options(cls, (header, arrays), device, own)))
+        classifier._fitted_with, classifier.n_features_in_ = given, header["n_features"]
+        if (names := _names(header)) is not None:
+            classifier.feature_names_in_ = names
         classifier.classes_ = np.array(header["classes"], dtype=header["class_dtype"])
         classifier.class_prior_, classifier.temperature_ = (
             arrays["class_prior"],

@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from tqdm.auto import tqdm
 
+from ..data.table import Table
 from ..lvm import QEPLVMGuide
-from .checkpoint import Checkpoint
-from .deepening import deepen
-from .embed import Embedder
-from .race import race
-from .svi import Trainer
-from .table import Table
-from .workers import Workers
+from .rows.embed import Embedder
+from .start.choosing import race
+from .start.deep import deepen
+from .train.checkpoint import Checkpoint
+from .train.loop import Trainer
+from .train.workers import Workers
 
 PILOT_ROWS = 1000
 ANCHORS = 2000

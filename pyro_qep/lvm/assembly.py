@@ -2,16 +2,16 @@
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import Any
 
 from torch import Tensor
 
+from ..kinds import Kind, kind_of
 from ..parts import (
-    Categorical,
     CellNoise,
-    Counts,
     CovariateMapping,
     DeepLatents,
     HiddenLayer,
@@ -21,7 +21,6 @@ from ..parts import (
     Latents,
     Layer,
     Likelihood,
-    Ordinal,
     RowNoise,
     SparseMapping,
     TimeLatents,
@@ -35,13 +34,16 @@ COUPLINGS: dict[str, tuple[type[Latents], type[Noise]]] = {
 }
 EFFECTS = {"linear": SparseMapping, "kernel": CovariateMapping}
 MOST_LAYERS, MOST_WIDTH = 8, 256
-FEWEST_FOR_TOTALS = 5  # columns of counts. The total of fewer is data, not depth.
 
 
 def coupled(coupling: str) -> tuple[type[Latents], type[Noise]]:
     if not isinstance(coupling, str) or coupling not in COUPLINGS:
         raise ValueError(f"coupling must be one of {tuple(COUPLINGS)}, not {coupling!r}")
     return COUPLINGS[coupling]
+
+
+def layer_class(coupling: str) -> type[Layer]:
+    return coupled(coupling)[1].layer or Layer
 
 
 def widths(hidden: Any) -> tuple[int, ...]:
@@ -63,16 +65,16 @@ def latents_of(
     sequence: Tensor | None,
     **options: Any,
 ) -> Latents:
-    plain, noise = coupled(coupling)
+    plain, layer = coupled(coupling)[0], layer_class(coupling)
     if time is not None:
-        noise.refuse("time")
+        layer.refuse("time")
         if hidden or options["prior_mean"] is not None or options["prior_std"] is not None:
             raise ValueError("time and sequence cannot go with hidden, prior_mean or prior_std")
         return TimeLatents(n_rows, n_axes, time, sequence, **options)
     if sequence is not None:
         raise ValueError("sequence needs time")
     if hidden:
-        noise.refuse("hidden layers")
+        layer.refuse("hidden layers")
         return DeepLatents(n_rows, n_axes, hidden, **options)
     return plain(n_rows, n_axes, **options)
 
@@ -95,24 +97,17 @@ def hidden_layers(sizes: Sequence[int], q: Any, kernel: Any, **mapping: Any) -> 
 
 
 def _likelihoods(
-    kinds: list[Any], columns: list[int], coupling: str, noise: dict[str, Any]
-) -> dict[str, tuple[list[int], Likelihood]]:
-    """A column's kind is a name or, for levels, a name and how many there are."""
-    groups: dict[str, list[int]] = {}
+    kinds: list[Kind], columns: list[int], coupling: str, noise: dict[str, Any]
+) -> list[tuple[list[int], Likelihood]]:
+    groups: dict[Any, list[int]] = {}
     for column in columns:
-        kind = kinds[column]
-        groups.setdefault(kind if isinstance(kind, str) else kind[0], []).append(column)
-    makers: dict[str, Any] = {
-        "continuous": lambda own: coupled(coupling)[1](len(own), **noise),
-        "counts": lambda own: Counts(len(own), totals=len(own) >= FEWEST_FOR_TOTALS),
-        "ordinal": lambda own: Ordinal([kinds[column][1] for column in own]),
-        "categorical": lambda own: Categorical([kinds[column][1] for column in own]),
-    }
-    if unknown := groups.keys() - makers.keys():
-        raise ValueError(f"a column's likelihood must be one of {list(makers)}, not {unknown}")
-    if groups.keys() - {"continuous"}:
-        coupled(coupling)[1].refuse("a likelihood other than 'continuous'")
-    return {kind: (own, makers[kind](own)) for kind, own in groups.items()}
+        groups.setdefault(kinds[column].group, []).append(column)
+    if groups.keys() - {Kind.name}:
+        layer_class(coupling).refuse("a likelihood other than 'continuous'")
+    usual = partial(coupled(coupling)[1], **noise)
+    return [
+        (own, kinds[own[0]].likelihood([kinds[j] for j in own], usual)) for own in groups.values()
+    ]
 
 
 def output_layers(
@@ -131,21 +126,21 @@ def output_layers(
             f"covariate_effect must be one of {list(EFFECTS)}, not {covariate_effect!r}"
         )
     if views is not None:
-        coupled(coupling)[1].refuse("views")
+        layer_class(coupling).refuse("views")
+    every = list(range(n_columns))
     if isinstance(likelihood, Likelihood):
         if coupling != "row" or noise["kind"] not in ("auto", "shared") or views is not None:
             raise ValueError("a likelihood of your own cannot go with coupling, noise or views")
-        groups = [{"own": (list(range(n_columns)), likelihood.double())}]
+        groups = [[(every, likelihood.double())]]
     else:
-        kinds = [likelihood] * n_columns if isinstance(likelihood, str) else likelihood
-        groups = [
-            _likelihoods(kinds, own, coupling, noise) for own in views or [list(range(n_columns))]
-        ]
+        asked = [kind_of(likelihood)] * n_columns if isinstance(likelihood, str) else likelihood
+        kinds = [kind_of(kind) for kind in asked]
+        groups = [_likelihoods(kinds, own, coupling, noise) for own in views or [every]]
     layers: list[Layer] = []
     several, kernel = sum(map(len, groups)) > 1, mapping.pop("kernel")
     for view, group in enumerate(groups):
         first = len(layers)
-        for columns, cells in group.values():
+        for columns, cells in group:
             part = EFFECTS[covariate_effect](
                 reads.stop - reads.start,
                 cells.n_outputs(len(columns)),
@@ -157,7 +152,7 @@ def output_layers(
                     layers[first].mapping.kernel,
                     layers[first].mapping.inducing,
                 )
-            whole = columns == list(range(n_columns))
+            whole = columns == every
             name = f"Y{len(layers) + 1}" if several else "Y"
             layers.append(Layer(part, cells, name, None if whole else columns, first=reads.start))
     return layers

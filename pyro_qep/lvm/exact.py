@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ..distributions import MatrixQExponential, radial
 from ..kernels import gram, make_kernel
 from ..parameters import announce
-from ..parts.likelihoods.joint import table_law
+from ..parts.joint import table_law
 
 
 class ExactQEPLVMModel(nn.Module):

@@ -64,6 +64,7 @@ class QEPLVMGuide(nn.Module):
         index: Tensor | None = None,
         covariates: Tensor | None = None,
         exposure: Tensor | None = None,
+        extra: dict[str, Tensor] | None = None,
     ) -> Tensor:
         announce("guide", self)
         if Y is None and not self.store.by_row():

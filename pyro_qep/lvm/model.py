@@ -1,17 +1,23 @@
 """The sparse QEP-LVM as a Pyro model."""
 
+import inspect
 from typing import Any, Self
 
 import pyro
 import torch
+from pyro.poutine.runtime import effectful
 from torch import Tensor, nn
+from torch.distributions import constraints, transform_to
 
 from ..parameters import announce
 from ..parts import Latents, Layer, Rows, SparseMapping
+from ..parts.effects import purpose
 from ..parts.likelihoods.covariance import KINDS
 from ..parts.shape import LEARN
 from . import assembly
 from .renaming import rename
+
+_DECLARED = "param_"
 
 
 class QEPLVMModel(nn.Module):
@@ -26,7 +32,7 @@ class QEPLVMModel(nn.Module):
     :param coupling: which cells share one radius: ``"row"``, ``"cell"`` or ``"joint"``.
     :param noise: ``"shared"``, ``"column"``, ``"full"`` or ``"auto"``.
     :param likelihood: ``"continuous"``, ``"counts"``, a ``Likelihood``, or a list by column of
-        those names, ``("ordinal", n_levels)`` and ``("categorical", n_levels)``.
+        those, ``("ordinal", n_levels)`` and ``("categorical", n_levels)``.
     :param views: lists of columns. With several layers, their sites are ``"Y1"``, ``"Y2"``, ...
     :param hidden: widths of the hidden layers, whose sites are ``"H1"``, ``"H2"``, ...
     :param time, sequence: [N] each, for a Markov prior on X.
@@ -43,6 +49,8 @@ class QEPLVMModel(nn.Module):
     outputs: list[Any]
     layers: Any  # a ModuleList of Layer: the hidden ones from the top down, then the outputs
     coupling = "row"
+    stock = True  #: whether the shortcuts that assume the built-in prior hold; see ``inspect``
+    takes_new_rows = True  #: whether ``forward`` runs on rows without an index or ``extra``
 
     def __init__(
         self,
@@ -109,6 +117,7 @@ class QEPLVMModel(nn.Module):
         depth = len(latents.widths) - 1
         self.hidden, self.outputs = layers[:depth], layers[depth:]
         self.register_load_state_dict_pre_hook(rename)
+        self.register_load_state_dict_pre_hook(_declare_saved)
 
     def forward(
         self,
@@ -116,29 +125,39 @@ class QEPLVMModel(nn.Module):
         index: Tensor | None = None,
         covariates: Tensor | None = None,
         exposure: Tensor | None = None,
+        extra: dict[str, Tensor] | None = None,
     ) -> Tensor:
-        """Score Y, or generate a table. For a minibatch, ``index`` says which rows Y holds."""
-        announce("model", self)
+        """Score Y, or generate a table. For a minibatch, ``index`` says which rows Y holds.
+
+        ``extra`` is for subclasses: the rows' own data, as given to ``QEPLVM.fit``.
+        """
+        if not purpose():
+            announce("model", self)
         rows = self.rows(Y, index, covariates, exposure)
         with self.latents.within(plate := self.latents.plate(rows), rows):
-            X = pyro.sample("X", self.latents.prior(rows)).to(self.origin)
+            X = pyro.sample("X", self.latents.prior(rows)).to(rows.values)
         for layer in self.hidden:
             X = layer(X, rows, Y, plate)
-        return self.join([layer(X, rows, Y, plate) for layer in self.outputs])
+        parts = [layer(X, rows, Y, plate) for layer in self.outputs]
+        return self.join(parts) if Y is None else Y
 
     def rows(
         self,
         Y: Tensor | None,
         index: Tensor | None,
-        covariates: Tensor | None,
+        covariates: Tensor | None = None,
         exposure: Tensor | None = None,
     ) -> Rows:
         """Check the arguments of one call, and gather what belongs to its rows.
 
         A model that has stopped learning takes a table of any length, as new rows.
         """
+        return self._rows(Y, index, covariates, exposure, name="rows_of_table")
+
+    @effectful(type="rows")
+    def _rows(self, Y: Any, index: Any, covariates: Any, exposure: Any) -> Rows:
         new = Y is not None and index is None and len(Y) != self.n_rows and not self.learning
-        n_table = len(Y) if new else self.n_rows  # type: ignore[arg-type]
+        n_table = len(Y) if new else self.n_rows
         shape = (n_table if index is None else len(index), self.n_columns)
         if Y is not None and Y.shape != shape:
             raise ValueError(f"Y must have the shape {shape}, not {tuple(Y.shape)}")
@@ -156,6 +175,24 @@ class QEPLVMModel(nn.Module):
             self.refuse("minibatches")
         return Rows(table.values, table.observed, side, index, n_table=n_table)
 
+    @property
+    def plain(self) -> bool:
+        """Whether ``forward`` is the one above."""
+        return type(self).forward is _FORWARD and not self._forward_hooks
+
+    @property
+    def takes_extra(self) -> bool:
+        given = inspect.signature(self.forward).parameters
+        return "extra" in given or any(p.kind is p.VAR_KEYWORD for p in given.values())
+
+    def declared(self, name: str, first: Any, constraint: Any = constraints.real, **_: Any) -> Any:
+        """The value of a ``pyro.param`` in ``forward``, which is kept in this module."""
+        key, transform = _DECLARED + name.replace(".", "/"), transform_to(constraint)
+        if not hasattr(self, key):
+            value = transform.inv(first() if callable(first) else first).detach().clone()
+            self.register_parameter(key, nn.Parameter(value.to(self.origin.device)))
+        return transform(getattr(self, key))
+
     def join(self, parts: list[Tensor]) -> Tensor:
         """The layers' columns, side by side in the table's order."""
         if self.layers[-1].columns is None:
@@ -165,7 +202,7 @@ class QEPLVMModel(nn.Module):
 
     def refuse(self, feature: str) -> None:
         for layer in self.layers:
-            layer.likelihood.refuse(feature)
+            layer.refuse(feature)
 
     def shape(self) -> Tensor:
         """The noise's q or, if it has none, the latent prior's."""
@@ -235,3 +272,11 @@ class QEPLVMModel(nn.Module):
     @property
     def latent_q(self) -> nn.Module:
         return self.latents.q
+
+
+_FORWARD = QEPLVMModel.forward
+
+
+def _declare_saved(model: QEPLVMModel, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    for key in [key for key in state if key.startswith(prefix + _DECLARED)]:
+        model.declared(key.removeprefix(prefix + _DECLARED), state[key])

@@ -5,20 +5,20 @@ inducing inputs Z; ``a`` holds a row's F features (M from the kernel, then its c
 whitened inducing values have the guide N(W, S).
 """
 
+from ..data.rows import Rows
 from ..parameters import announce
 from .covariates import CovariateMapping
 from .deep import DeepLatents, HiddenLayer, HiddenNoise
-from .latents import JointLatents, Latents
+from .joint import JointLatents, JointNoise
+from .latents import Latents
 from .layer import Layer
 from .likelihoods.base import Likelihood
 from .likelihoods.cell import CellNoise
 from .likelihoods.counts import Counts
-from .likelihoods.joint import JointNoise
 from .likelihoods.levels import Categorical, Ordinal
 from .likelihoods.row import RowNoise
 from .mapping import SparseMapping
 from .marginal import Marginal
-from .rows import Rows
 from .time import TimeLatents
 
 __all__ = [

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..data.rows import Rows
 from .mapping import SparseMapping, spread_out
-from .rows import Rows
 
 _LENGTHSCALE = 2.5  # at the start. Two levels are sqrt(2) apart.
 

@@ -14,13 +14,14 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .. import kernels
+from ..data.rows import Rows
+from .effects import APART, purpose
 from .latents import LOWEST_Q, Latents, Plate
-from .layer import Held, Layer
-from .likelihoods.base import BoundedRows, Likelihood
+from .layer import BoundedRows, Held, Layer
+from .likelihoods.base import Likelihood
 from .likelihoods.row import RowNoise
 from .mapping import SparseMapping
 from .marginal import Tangent
-from .rows import Rows
 from .shape import Shape
 
 
@@ -37,17 +38,6 @@ class DeepLatents(Latents):
     def guide_shape(self) -> Shape:
         return Shape(2, LOWEST_Q)
 
-    def _whiten(self, X: Tensor, rows: Rows) -> Tensor:
-        return super()._whiten(X[..., : self.n_axes], rows)
-
-    def _arguments(self, X: Tensor, variance: Tensor | float, rows: Rows) -> tuple[Any, ...]:
-        variance = variance[..., : self.n_axes] if isinstance(variance, Tensor) else variance
-        return super()._arguments(X, variance, rows)
-
-    def row_precision(self, X: Tensor, variance: Tensor, rows: Rows) -> Tensor:
-        top = super().row_precision(X, variance, rows).expand(-1, self.n_axes)
-        return pad(top, (0, X.size(-1) - self.n_axes))
-
 
 class HiddenNoise(RowNoise):
     """A variance for each hidden axis. Their signals keep one prior, as the axes have one scale."""
@@ -63,7 +53,7 @@ class HiddenNoise(RowNoise):
 class HiddenLayer(Layer):
     """It reads some of a row's latents, and explains those that follow them."""
 
-    collapses = False
+    collapses, explains_latents = False, True
 
     def __init__(self, mapping: SparseMapping, likelihood: Likelihood, name: str, first: int):
         super().__init__(mapping, likelihood, name, first=first)
@@ -74,15 +64,14 @@ class HiddenLayer(Layer):
 
     def forward(self, X: Tensor, rows: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
         """X with this layer's outputs beside it."""
-        self.catch_up()
         with kernels.sampled(self.mapping.kernel, f"{self.name}.kernel"):
-            f = self.mapping(X[..., self.reads], rows)
-            if Y is not None:
-                pyro.factor(f"{self.name}_inducing", -f.inducing.divergence())
+            f = self.marginal(X, rows, False, name="marginal")
+            if Y is not None and purpose() != APART:
+                self.factor("inducing", -f.inducing.divergence())
+            outline = rows.holding(X.new_zeros(()).expand(len(rows), f.inducing.mean.size(1)))
             with plate:
-                outline = rows.holding(f.mean.detach())
-                H = pyro.sample(self.name, BoundedRows(self.likelihood, f, outline)).to(X)
-            if Y is not None:
+                H = pyro.sample(self.name, BoundedRows(self, f, outline)).to(X)
+            if Y is not None and not purpose():
                 self._step_on_offer(f, rows.holding(H.detach()))
         return torch.cat([X.expand(*H.shape[:-1], -1), H], -1)
 
@@ -96,5 +85,5 @@ class HiddenLayer(Layer):
         tangent, own = super().tangent(X, rows, held), torch.eye(X.size(-1)).to(X)[:, self.writes]
         return replace(tangent, change=torch.cat([tangent.change, own.expand(len(X), -1, -1)], -1))
 
-    def chart(self, anchors: Tensor, held: Held | None = None) -> Any:
+    def chart(self, anchors: Tensor, held: Held | None = None, tight: bool = False) -> Any:
         return lambda rows: 0.0

@@ -1,5 +1,8 @@
 """Standard normal draws, random and fixed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 from torch import Tensor
 from torch.quasirandom import SobolEngine
@@ -11,6 +14,18 @@ def normal_points(count: int, size: int, seed: int = 0) -> Tensor:
     """Evenly spread standard normal points, the same on every call."""
     uniform = SobolEngine(size, scramble=True, seed=seed).draw(count, dtype=torch.float64)
     return torch.special.ndtri(uniform.clamp(1e-9, 1 - 1e-9))
+
+
+@contextmanager
+def seeded(source: int | Generator, device: torch.device) -> Iterator[None]:
+    """For torch's distributions, which take no generator. The global one is put back after."""
+    if isinstance(source, torch.Generator):
+        source = int(torch.randint(2**62, (), generator=source, device=source.device))
+    cuda = device.type == "cuda"
+    with torch.random.fork_rng([device] if cuda else [], enabled=source is not None):
+        if source is not None:
+            (torch.cuda if cuda else torch.default_generator).manual_seed(source)
+        yield
 
 
 def normal_like(like: Tensor, shape: tuple[int, ...], generator: Generator) -> Tensor:

@@ -1,7 +1,7 @@
 """The prior of X, and the family that its guide comes from."""
 
 import math
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,12 @@ import pyro
 import torch
 from torch import Tensor, nn
 
-from ..distributions import MatrixQExponential, MultivariateQExponential, radial
-from .draws import Generator, normal_like
+from ..data.rows import Rows
+from ..distributions import MultivariateQExponential, radial
+from .draws import Generator, normal_like, seeded
+from .effects import purpose
 from .mixture import Mixture, Standard
-from .rows import Rows
+from .prior import RowPrior
 from .shape import LEARN, Shape, check_q
 from .slot import Slot
 
@@ -25,7 +27,8 @@ class Latents(nn.Module):
     """x_n ~ q-ED_Q(prior_mean_n, diag(prior_std_n^2)), unit-scaled, each row on its own.
 
     A guide is the same law with a mean, deviations and q of its own. A row's ``local`` parameters
-    are its means, then the logs of its deviations: [n, 2Q].
+    are its means, then the logs of its deviations: [n, 2Q]. A subclass needs only ``prior``,
+    ``guide``, or both.
 
     :param prior_mean, prior_std: [N, Q], or anything that expands to it; 0 and 1 by default.
     :param dtype: of X, and so of the products over rows.
@@ -77,11 +80,13 @@ class Latents(nn.Module):
         return {name: part[index] for name, part in kept.items() if part is not None}
 
     def moments(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        """The prior mean and standard deviation of each row, [n, Q]."""
+        """The prior mean and standard deviation of each row, [n, Q]; 0 and 1 if it has none."""
         zeros = self.origin.to(rows.values).expand(len(rows), -1)
         mean, std = zeros.clone(), zeros + 1
-        mean[:, : self.n_axes] = rows.side.get("prior_mean", 0)
-        std[:, : self.n_axes] = rows.side.get("prior_std", 1)
+        with torch.no_grad(), suppress(NotImplementedError):
+            law = self.prior(rows) if self.independent else self.row_prior(rows)
+            mean[:, : self.n_axes] = law.mean.nan_to_num(0, 0, 0)
+            std[:, : self.n_axes] = law.stddev.nan_to_num(1, 1)
         return mean, std
 
     def shuffled(self, generator: np.random.Generator) -> np.ndarray:
@@ -92,10 +97,10 @@ class Latents(nn.Module):
         """The guide's q: the prior's if that is fixed, and a parameter if that is learned."""
         return self.q.fresh()
 
-    # As Pyro sites.
-
     def plate(self, rows: Rows) -> Plate:
         index, device = rows.index, rows.values.device
+        if purpose():
+            return nullcontext()
         if isinstance(index, slice):
             index = torch.arange(rows.n_table, device=device)[index]
         return pyro.plate("rows", rows.n_table, subsample=index, dim=-1, device=str(device))
@@ -104,34 +109,22 @@ class Latents(nn.Module):
         """Where the site of X stands."""
         return plate
 
-    def law(self, loc: Tensor, scale: Tensor, q: Tensor) -> Any:
-        return MultivariateQExponential(loc, q=q, scaling="unit", scale_diag=scale)
+    def row_prior(self, rows: Rows) -> RowPrior:
+        """The built-in prior of a row on its own, with its quadratic bound."""
+        return RowPrior(rows, self.n_axes, None if self.q.gaussian else self.q())
 
     def prior(self, rows: Rows) -> Any:
-        mean, std = (part[:, : self.n_axes] for part in self.moments(rows))
-        return self.law(mean, std, self.q())
+        """The distribution of X, with a batch of n rows and events of Q axes."""
+        return self.row_prior(rows) if purpose() else self.row_prior(rows).full()
 
     def guide(self, local: Tensor, q: Shape, rows: Rows) -> Any:
         loc, log_scale = local.chunk(2, -1)
-        return self.law(loc, log_scale.exp(), q())
-
-    # The same two laws for the training loop, without distribution objects.
-
-    def _radii(self, white: Tensor) -> tuple[Tensor, int]:
-        """Squared radii of the events, and the size of one."""
-        return (white * white).sum(-1, keepdim=True).double().clamp(min=1e-30), white.size(-1)
-
-    def _whiten(self, X: Tensor, rows: Rows) -> Tensor:
-        X = X - rows.side["prior_mean"] if "prior_mean" in rows.side else X
-        return X / rows.side["prior_std"] if "prior_std" in rows.side else X
-
-    def _log_std(self, rows: Rows) -> Tensor:
-        return rows.side.get("prior_std", self.origin[None] + 1).log().sum(-1)
+        return MultivariateQExponential(loc, q=q(), scaling="unit", scale_diag=log_scale.exp())
 
     def draw(self, local: Tensor, normal: Tensor, q: Shape, rows: Rows) -> tuple[Tensor, Tensor]:
         """X from standard normal draws [n, Q], and the guide's total log density there."""
-        loc, log_scale = local.chunk(2, -1)
-        t, size = self._radii(normal)
+        (loc, log_scale), size = local.chunk(2, -1), normal.size(-1)
+        t = (normal * normal).sum(-1, keepdim=True).double().clamp(min=1e-30)
         if q.gaussian:
             log_density = -(t.sum() + normal.numel() * radial.LOG_2PI) / 2
         else:
@@ -141,61 +134,42 @@ class Latents(nn.Module):
             log_density = radial.log_density(log_t * (2 / shape) - stretch, size, shape, stretch)
         return torch.addcmul(loc, log_scale.exp(), normal), log_density.sum() - log_scale.sum()
 
-    def log_prior(self, X: Tensor, rows: Rows) -> Tensor:
-        """The total over the rows."""
-        r, size = self._radii(white := self._whiten(X, rows))
-        if self.q.gaussian:
-            total = -(r.sum() + white.numel() * radial.LOG_2PI) / 2
-        else:
-            q = self.q()
-            total = radial.log_density(r.log(), size, q, radial.log_variance(size, q)).sum()
-        return total - self._log_std(rows).sum() if "prior_std" in rows.side else total
+    def _draw_any(self, local: Tensor, normal: Tensor, q: Shape, rows: Rows) -> tuple[Tensor, ...]:
+        law = self.guide(local, q, rows)
+        with seeded(hash(float(normal.sum())), normal.device):
+            X = law.rsample()
+        return X.to(local), law.log_prob(X).sum()
 
-    # One row at a time, for new rows.
-
-    def row_q(self) -> Tensor:
-        return self.q().detach()
+    def __init_subclass__(cls) -> None:
+        """``draw`` is a fast path for one ``guide``, so it goes when that is replaced."""
+        if "guide" in vars(cls) and "draw" not in vars(cls):
+            cls.draw = cls._draw_any  # type: ignore[method-assign, assignment]
 
     def typical_share(self, q: Shape) -> Tensor:
         """A row's typical squared distance from its guide's mean, over its average one."""
         return q.typical_share(self.n_axes)
 
-    def _arguments(self, X: Tensor, variance: Tensor | float, rows: Rows) -> tuple[Any, ...]:
-        if "prior_std" in rows.side:
-            variance = variance / rows.side["prior_std"].square()
-        log_r, q = (self._whiten(X, rows).square() + variance).sum(-1).log(), self.row_q()
-        return log_r, self.n_axes, q, radial.log_variance(self.n_axes, q)
-
-    def row_bound(self, X: Tensor, variance: Tensor | float, rows: Rows) -> Tensor:
-        """Jensen's bound on each row's expected log prior, [..., n]; exact at a variance of 0."""
-        return radial.log_density(*self._arguments(X, variance, rows)) - self._log_std(rows)
-
-    def row_log_prior(self, X: Tensor, rows: Rows) -> Tensor:
+    def refined(self, X: Tensor, log_prior: Tensor) -> Tensor:
         """[..., n], under the mixture if there is one. The fitted prior keeps the far tails."""
-        plain = self.row_bound(X, 0, rows)
         if self.mixture is None:
-            return plain
+            return log_prior
         mixed = self.mixture.log_density(X) + math.log1p(-_TAIL_SHARE)
-        return mixed.logaddexp(plain + math.log(_TAIL_SHARE))
-
-    def row_precision(self, X: Tensor, variance: Tensor, rows: Rows) -> Tensor:
-        """That of the Gaussian which touches the bound, [n, 1 or Q]."""
-        weight = radial.weight(*self._arguments(X, variance, rows))[:, None]
-        return weight / rows.side["prior_std"].square() if "prior_std" in rows.side else weight
+        return mixed.logaddexp(log_prior + math.log(_TAIL_SHARE))
 
     def distances(self, anchors: Tensor, rows: Rows) -> Tensor | float:
         """What each row's own prior holds against each anchor, [n, anchors]."""
         if not rows.side.keys() & {"prior_mean", "prior_std"}:
             return 0.0
-        return self._whiten(anchors[:, None], rows).square().sum(-1).T
+        return self.row_prior(rows).squares(anchors[:, None]).T
 
     def sample(self, count: int, generator: Generator) -> Tensor:
         """New rows. With priors by row, each takes that of a random training row."""
         if self.mixture is not None:
             return self.mixture.sample(count, generator)
-        X, q = normal_like(self.origin.double(), (count, self.n_axes), generator), self.row_q()
+        X, q = normal_like(self.origin.double(), (count, self.n_axes), generator), self.q().detach()
         log_t = X.square().sum(-1, keepdim=True).log()
-        X = X * radial.push_factor(log_t, q, radial.log_variance(self.n_axes, q))
+        if self.row_prior(Rows(X)).q is not None:
+            X = X * radial.push_factor(log_t, q, radial.log_variance(self.n_axes, q))
         side = self.side(torch.randint(self.n_rows, (count,), generator=generator, device=X.device))
         return X * side.get("prior_std", 1) + side.get("prior_mean", 0)
 
@@ -205,9 +179,9 @@ class Latents(nn.Module):
         Axes that the coordinates lack start switched off; the others have the deviation ``spread``.
         """
         loc, log_scale, lengthscale = standardised(coordinates.to(self.origin), self.n_axes, spread)
-        if not rows.side.keys() & {"prior_mean", "prior_std"}:
-            return torch.cat([loc, log_scale], -1), lengthscale
         mean, std = (part[:, : self.n_axes] for part in self.moments(rows))
+        if not mean.any() and torch.allclose(std, torch.ones_like(std)):
+            return torch.cat([loc, log_scale], -1), lengthscale
         offset, share = _beside_the_prior(loc / lengthscale, mean)
         loc, log_scale = mean + std * offset, log_scale + std.log()
         width = (loc.var(0, correction=0) + log_scale.exp().mean(0) ** 2).sqrt()
@@ -234,24 +208,3 @@ def _beside_the_prior(points: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
     share[free] = sizes[: len(free)] / math.sqrt(len(points))
     offset[:, free] = left[:, : len(free)] * math.sqrt(len(points)) * (share[free] > 1e-5)
     return offset, share
-
-
-class JointLatents(Latents):
-    """vec(X) ~ q-ED(0, I), with one radius for all rows. One row among many is nearly Gaussian."""
-
-    alike = False
-
-    def plate(self, rows: Rows) -> Plate:
-        return nullcontext()
-
-    def law(self, loc: Tensor, scale: Tensor, q: Tensor) -> Any:
-        return MatrixQExponential(loc, q, "unit", scale_diag=scale)
-
-    def _radii(self, white: Tensor) -> tuple[Tensor, int]:
-        return white.double().square().sum(), white.numel()
-
-    def row_q(self) -> Tensor:
-        return self.origin.new_tensor(2.0, dtype=torch.float64)
-
-    def typical_share(self, q: Shape) -> Tensor:
-        return self.row_q() / 2

@@ -3,22 +3,29 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
+import pyro
 import torch
+from pyro.distributions import TorchDistribution, Unit
+from pyro.poutine.runtime import effectful
 from torch import Tensor, nn
+from torch.distributions import constraints
 
 from .. import kernels
+from ..data.rows import Rows
+from .effects import APART, purpose
 from .inducing import Inducing
 from .latents import Plate
 from .likelihoods.base import Likelihood
 from .mapping import SparseMapping
 from .marginal import Marginal, Tangent
-from .rows import Rows
 from .sites import Reduce, alone
 
 _ROWS_A_FEATURE = 40
 _LONGEST_MINIBATCH_STEP = 0.5
 REFIT_FROM, REFIT_EVERY = 24, 12  # steps
+_OWN: Any = {"layer": True}  # marks the sites of a layer
 
 
 @dataclass
@@ -47,6 +54,11 @@ class Layer(nn.Module):
     """
 
     columns: Tensor | None
+    factorises = True  #: over rows, which gaps, minibatches and side information need
+    explains_latents = False
+
+    def __new__(cls, mapping: Any = None, likelihood: Any = None, *_: Any, **__: Any) -> "Layer":
+        return super().__new__((cls is Layer and getattr(likelihood, "layer", None)) or cls)
 
     def __init__(
         self,
@@ -65,16 +77,19 @@ class Layer(nn.Module):
         self._steps = 0
         self.register_state_dict_pre_hook(Layer.catch_up)
 
+    @staticmethod
+    def refuse(feature: str) -> None:
+        """Raise a ``ValueError`` if a feature that needs independent rows cannot be had."""
+
     def targets(self, X: Tensor, rows: Rows) -> Rows:
         """What this layer explains of the rows."""
         if (columns := self.columns) is None:
             return rows
         return rows.keep(id(self), columns, lambda: rows.select(columns))
 
-    def at(self, X: Tensor, rows: Rows, held: Held | None = None) -> tuple[Marginal, Rows]:
+    def at(self, X: Tensor, rows: Rows) -> tuple[Marginal, Rows]:
         """f at the latents X, and its targets."""
-        f = self.mapping(X[..., self.reads], rows, None if held is None else held.whitener)
-        return f, self.targets(X, rows)
+        return self.mapping(X[..., self.reads], rows), self.targets(X, rows)
 
     @property
     def collapses(self) -> bool:
@@ -119,14 +134,40 @@ class Layer(nn.Module):
         The step is only on offer: it is adopted if an optimiser moves this layer's parameters
         before its next use. So stock ``SVI`` trains the layer, and an evaluation changes nothing.
         """
-        self.catch_up()
         with kernels.sampled(
             self.mapping.kernel, "kernel" if self.name == "Y" else f"{self.name}.kernel"
         ):
-            f, targets = self.at(X, rows)
-            f = f if Y is None else self._step_on_offer(f, targets)
-            Y = Y if Y is None or self.columns is None else Y[..., self.columns]
-            return self.likelihood.observe(self.name, f, targets, Y, plate)
+            f, targets = (
+                self.marginal(X, rows, Y is not None, name="marginal"),
+                self.targets(X, rows),
+            )
+            if Y is not None and self.columns is not None:
+                Y = targets.values if purpose() else Y[..., self.columns]
+            return self.observe(f, targets, Y, plate)
+
+    @effectful(type="marginal")
+    def marginal(self, X: Tensor, rows: Rows, learn: bool) -> Marginal:
+        """f at X. ``lvm.evaluate`` answers in its place."""
+        self.catch_up()
+        f = self.mapping(X[..., self.reads], rows)
+        return self._step_on_offer(f, self.targets(X, rows)) if learn else f
+
+    def observe(self, f: Marginal, targets: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
+        if Y is not None and purpose() != APART:
+            self.factor("inducing", -f.inducing.divergence())
+        with plate:
+            return pyro.sample(self.name, BoundedRows(self, f, targets), obs=Y, infer=_OWN.copy())
+
+    def factor(self, name: str, term: Tensor) -> None:
+        """As ``pyro.factor``, without its checks."""
+        unit = Unit(term, has_rsample=True, validate_args=False)
+        infer = _OWN | {"is_auxiliary": True}
+        pyro.sample(f"{self.name}_{name}", unit, obs=unit.sample(), infer=infer)
+
+    def score(self, f: Marginal, targets: Rows, tight: bool) -> Tensor:
+        """A lower bound on each new row's log density given x: the ``tight``est, or the fit's."""
+        own = self.likelihood
+        return own.log_marginal(f, targets) if tight else own.expected_log_density(f, targets)
 
     def _step_on_offer(self, f: Marginal, targets: Rows) -> Marginal:
         if self.training and (mark := self._mark()) is not None:
@@ -169,10 +210,39 @@ class Layer(nn.Module):
         restrict = self.likelihood.restriction(self.targets(X, rows))
         return Tangent(change, held.slopes, held.compact, held.gain, restrict)
 
-    def chart(self, anchors: Tensor, held: Held | None = None) -> Callable[[Rows], Tensor]:
-        """Gives, roughly, minus twice the log likelihood of rows at anchors: [n, anchors]."""
+    def chart(
+        self, anchors: Tensor, held: Held | None = None, tight: bool = False
+    ) -> Callable[[Rows], Tensor]:
+        """Gives, roughly, minus twice the ``score`` of rows at anchors: [n, anchors]."""
         f = self.mapping(anchors[..., self.reads], None, None if held is None else held.whitener)
+        cost = self.likelihood.rough_deviances if tight else self.likelihood.distances
+        return lambda rows: cost(f, self.targets(anchors, rows), self.mapping.offset(rows))
 
-        return lambda rows: self.likelihood.distances(
-            f, self.targets(anchors, rows), self.mapping.offset(rows)
-        )
+
+class BoundedRows(TorchDistribution):
+    """Rows given X. Draws are the model's; ``log_prob`` is the expected log density over f."""
+
+    arg_constraints = {}  # noqa: RUF012
+    support = constraints.real_vector
+
+    def __init__(self, layer: Layer, f: Marginal, rows: Rows) -> None:
+        self.layer, self.likelihood, self.f, self.rows = layer, layer.likelihood, f, rows
+        super().__init__(f.prior.shape, rows.values.shape[-1:], validate_args=False)
+
+    def _expanded(self, shape: Any) -> Marginal:
+        if shape == self.batch_shape:
+            return self.f
+        return Marginal(self.f.a.expand(*shape, -1), self.f.prior.expand(shape), self.f.inducing)
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> "BoundedRows":
+        return BoundedRows(self.layer, self._expanded(batch_shape), self.rows)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        given = Rows.of(value.to(self.f.a))
+        rows = self.rows.holding(given.values, given.observed)
+        return self.likelihood.expected_log_density(self.f, rows)
+
+    @torch.no_grad()
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        f = self._expanded(self._extended_shape(sample_shape)[:-1])
+        return self.likelihood.sample(f.draw(), self.rows, None)

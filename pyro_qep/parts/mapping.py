@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..data.rows import Rows
 from ..kernels import ARDKernel, Linear, evaluate, gram, lengthscales, make_kernel
 from ..linalg import inverse_factor
 from .draws import normal_points
 from .inducing import Inducing, InducingByColumn
 from .marginal import Marginal
-from .rows import Rows
 from .slot import Slot
 
 # On a nearly linear table the kernel variance grows without end, and rounding would take over.
@@ -29,6 +29,7 @@ class SparseMapping(nn.Module):
     """
 
     kernel: Any
+    learning_rate = 0.06  #: of Z
     interacts = False  #: whether the covariates' effect depends on the latents
 
     def __init__(

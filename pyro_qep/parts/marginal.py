@@ -8,9 +8,9 @@ from typing import Any
 from torch import Tensor
 from torch.linalg import vecdot
 
+from ..data.rows import Rows
 from .draws import Generator, normal_like
 from .inducing import Inducing, quadratic_form
-from .rows import Rows
 
 
 @dataclass(eq=False)

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ..data.rows import Rows
 from .inducing import Inducing, inducing
 from .marginal import Marginal, Tangent
-from .rows import Rows
 
 Reduce = Callable[[list[Tensor]], list[Tensor]]
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import silu
 
-from .rows import Rows
+from ..data.rows import Rows
 
 _WIDTH = 128
 _TAUGHT_ROWS = 4000
@@ -52,6 +52,8 @@ class Encoder(nn.Module):
 
     Its inputs are the values, which cells are missing, and the covariates.
     """
+
+    learning_rate = 2e-3
 
     def __init__(
         self, n_columns: int, n_covariates: int, n_components: int, dtype: torch.dtype

@@ -12,11 +12,12 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
 from torch.distributions import constraints
 
+from ..data.rows import Rows
 from ..distributions import radial
 from ..linalg import Banded, shift
 from .draws import normal_like
+from .effects import APART, purpose
 from .latents import LOWEST_Q, Latents, Plate
-from .rows import Rows
 from .shape import Shape
 
 _FIRST_STEPS, _LEAST_NUGGET, _FAR = 8, 1e-5, 60.0
@@ -129,10 +130,12 @@ class TimeLatents(Latents):
         return Chain(order, gaps, taps * (1 - first * one - second * two).rsqrt(), self.q())
 
     def within(self, plate: Plate, rows: Rows) -> Plate:
-        return nullcontext() if rows.scale == 1 else pyro.poutine.scale(scale=rows.scale)
+        return (
+            nullcontext() if rows.scale == 1 or purpose() else pyro.poutine.scale(scale=rows.scale)
+        )
 
     def prior(self, rows: Rows) -> Any:
-        return ChainPrior(self.chain(rows))
+        return self.row_prior(rows) if purpose() == APART else ChainPrior(self.chain(rows))
 
     def guide(self, local: Tensor, q: Shape, rows: Rows) -> Any:
         loc, log_scale = local.chunk(2, -1)
@@ -143,9 +146,6 @@ class TimeLatents(Latents):
         guide = self.guide(local, q, rows)
         X = guide.from_normal(normal)
         return X.to(local), guide.log_prob(X)
-
-    def log_prior(self, X: Tensor, rows: Rows) -> Tensor:
-        return self.prior(rows).log_prob(X)
 
 
 class _OverRows(TorchDistribution):

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM, inputs
-from ..estimators.fitted import ACTIVE_NATS
 from ..estimators.loadings import standardised_loadings
+from ..estimators.posterior import ACTIVE_NATS
 from .labels import axes_or_new, literal, plain
 
 _BLUE, _ORANGE = sns.color_palette("tab10", 2)
@@ -54,7 +54,7 @@ def loadings(lvm: QEPLVM, n_columns: int = 20, *, ax: Axes | None = None) -> Axe
     """The active axes' loadings, in standardised units, on the columns that drive them most."""
     check_is_fitted(lvm)
     ax, n_axes = axes_or_new(ax), max(lvm.n_active_dims_, 1)
-    found = (standardised_loadings(lvm))[:, :n_axes]
+    found = (standardised_loadings(lvm._fit))[:, :n_axes]
     places = np.argsort(np.argsort(-np.abs(found), axis=0), axis=0).min(1)
     chosen = np.argsort(places, kind="stable")[:n_columns]
     chosen = chosen[np.argsort(np.abs(found[chosen]).argmax(1), kind="stable")]

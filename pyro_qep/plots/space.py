@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM
-from ..inference.starts import neighbour_map
+from ..inference.start.layouts import neighbour_map
 from .labels import MOST_LABELS, axes_or_new, colours, legend, literal
 
 _MOST_ELLIPSES, _MOST_MAPPED = 500, 2000

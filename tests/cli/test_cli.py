@@ -13,7 +13,7 @@ from scipy import stats
 
 from pyro_qep import QEPLVM
 from pyro_qep.cli import main
-from pyro_qep.inference.svi import Trainer
+from pyro_qep.inference.train.loop import Trainer
 
 QUICK = [
     "--n-components",

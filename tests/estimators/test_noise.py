@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
 
 from pyro_qep import plots
-from pyro_qep.estimators.scaling import Columns
+from pyro_qep.data.scaling import Spreads
 from pyro_qep.parts import Rows
 
 SIZES = np.geomspace(0.03, 0.4, 8)
@@ -80,11 +80,12 @@ def test_a_row_of_one_cell_is_filled_as_by_quadrature(prior):
     lvm = quick(table[:200], n_components=2, q=2, noise="column", latent_prior=prior, n_inducing=30)
     holed = np.where(np.tile(np.eye(10), (2, 1)), table[200:], np.nan)
     grid = torch.cartesian_prod(*[torch.linspace(-4, 4, 300).double()] * 2)
-    mean, std = lvm.inverse_transform(lvm._to_embedding(grid.numpy()), return_std=True)
-    variance, mass = std**2 + lvm.noise_std_**2, lvm.model_.latents.row_log_prior(grid, Rows(grid))
+    mean, std = lvm.inverse_transform(lvm._fit.embedded(grid.numpy()), return_std=True)
+    variance, latents = std**2 + lvm.noise_std_**2, lvm.model_.latents
+    mass = latents.refined(grid, latents.prior(Rows(grid)).log_prob(grid))
     logs = [np.nansum(stats.norm.logpdf(row, mean, variance**0.5), 1) for row in holed]
     weights = np.exp(logs + mass.numpy()) * (8 / 299) ** 2
-    np.testing.assert_allclose(lvm.score_samples(holed), np.log(weights.sum(1)), atol=0.3)
+    np.testing.assert_allclose(lvm.score_samples(holed), np.log(weights.sum(1)), atol=0.2)
     weights, gaps = weights / weights.sum(1, keepdims=True), np.isnan(holed)
     spread = np.sqrt(weights @ (mean**2 + variance) - (weights @ mean) ** 2)
     found, found_spread = lvm.impute(holed, return_std=True)
@@ -128,9 +129,10 @@ def test_only_tables_that_show_one_unit_keep_it():
         -((np.arange(80) - [[20], [40], [55]]) ** 2) / 400
     )
     mixed = shapes.many_factors(generator) * np.geomspace(0.1, 10, 60)
-    found = [Columns.of(t, "auto") for t in (load_digits().data, spectra, mixed, spectra[:, :9])]
+    found = [Spreads.of(t, "auto") for t in (load_digits().data, spectra, mixed, spectra[:, :9])]
     assert [c.standardize for c in found] == ["global", "global", "column", "column"]
     assert [c.noise("auto") for c in found] == ["shared", "auto", "auto", "auto"]
+    assert Spreads.of(generator.permutation(spectra, axis=1), "auto").standardize == "global"
 
 
 def test_linear_loadings_are_pcas():

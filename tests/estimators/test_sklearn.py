@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from pyro_qep import QEPLVM, QEPClassifier
-from pyro_qep.estimators.side import NAMES
+from pyro_qep.data.side import NAMES
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 TABLE, _, POSITION = curve(36)

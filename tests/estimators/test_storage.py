@@ -63,12 +63,34 @@ def test_format_version_one_opens():
 
 def test_format_version_two_opens():
     expected, table = json.loads((DATA / "v2.json").read_text()), mixed(30)
-    for name, side in (("deep", {}), ("time", {"time": np.arange(30)})):
+    for name, side in (("deep", {}), ("time", {"time": np.arange(30)}), ("views", {})):
         lvm = QEPLVM.load(DATA / f"v2_{name}.qep")
         np.testing.assert_allclose(lvm.embedding_, expected[name]["embedding"])
         np.testing.assert_allclose(
             lvm.score_samples(table, **side), expected[name]["scores"], atol=0.02
         )
+
+
+def test_mixed_kinds_with_views_of_version_two_give_the_same_numbers():
+    expected, table = json.loads((DATA / "v2.json").read_text())["views"], mixed(30)
+    lvm = QEPLVM.load(DATA / "v2_views.qep")
+    holed = table.mask(np.arange(table.size).reshape(table.shape) % 9 == 0)
+    np.testing.assert_allclose(lvm.transform(holed), expected["transform"], atol=1e-5)
+    np.testing.assert_allclose(lvm.impute(holed)[list("abc")], expected["filled"], atol=0.02)
+    np.testing.assert_allclose(lvm.view_relevance_, expected["view_relevance"])
+
+
+def test_a_classifier_of_version_two_opens():
+    expected = json.loads((DATA / "v2.json").read_text())["classifier"]
+    found = QEPClassifier.load(DATA / "v2_classifier.qep").predict_proba(curve(30)[0])
+    np.testing.assert_allclose(found, expected["chances"], atol=0.01)
+
+
+def test_a_checkpoint_of_version_two_resumes_to_the_same_bound(tmp_path):
+    state = shutil.copy(DATA / "v2.ckpt", tmp_path)
+    lvm = quick(TABLE.round(6), checkpoint=state, n_inducing=4, max_iter=100, tol=0)
+    expected = json.loads((DATA / "v2.json").read_text())["checkpoint"]["history"]
+    np.testing.assert_allclose(lvm.elbo_history_, expected, atol=0.01)
 
 
 def test_a_checkpoint_of_version_one_resumes(tmp_path):

@@ -10,11 +10,12 @@ from scipy import stats
 from scipy.sparse.csgraph import minimum_spanning_tree
 
 from pyro_qep import QEPLVM, QEPLVMGuide, QEPLVMModel
-from pyro_qep.inference import gauge, starts, svi
-from pyro_qep.inference.race import Runner
-from pyro_qep.inference.schedule import Schedule
-from pyro_qep.inference.table import Table
-from pyro_qep.inference.workers import Workers
+from pyro_qep.data.table import Table
+from pyro_qep.inference.start import layouts
+from pyro_qep.inference.start.choosing import Runner
+from pyro_qep.inference.train import loop, symmetries
+from pyro_qep.inference.train.schedule import Schedule
+from pyro_qep.inference.train.workers import Workers
 from pyro_qep.parts import SparseMapping, mapping
 
 TABLE = curve(100)[0]
@@ -26,20 +27,20 @@ def trainer(batch_size=100, device="cpu", table=TABLE, **options):
     guide = QEPLVMGuide(QEPLVMModel(*table.shape, 2, n_inducing=8, **options), torch.tensor(table))
     guide.model.to(device)
     table = Table(table, np.zeros(table.shape[1]), np.ones(table.shape[1]), gaps=False)
-    return svi.Trainer(
+    return loop.Trainer(
         guide.to(device), table, max_iter=99, tolerance=0, batch_size=batch_size, seed=0
     )
 
 
 def stop_at(monkeypatch, step, error):
-    original = svi.Trainer.step
+    original = loop.Trainer.step
 
     def failing(self):
         if self.schedule.step == step:
             raise error
         original(self)
 
-    monkeypatch.setattr(svi.Trainer, "step", failing)
+    monkeypatch.setattr(loop.Trainer, "step", failing)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +73,7 @@ def test_recentring_leaves_the_kernel_matrix_alone():
     guide = trainer(q=2).guide
     guide.loc.data = guide.loc.data @ torch.tensor([[2.0, 0.7], [0, 1]]).double() + 3
     before = guide.model.decoder.cross(guide.loc)
-    gauge.recentre(guide, Workers())
+    symmetries.recentre(guide, Workers())
     torch.testing.assert_close(guide.model.decoder.cross(guide.loc), before)
     torch.testing.assert_close(guide.loc.mean(0), torch.zeros(2).double())
 
@@ -94,7 +95,7 @@ def test_a_fit_that_cannot_go_on_says_why_and_keeps_the_last(monkeypatch):
     lvm = quick(TABLE, max_iter=10)
     before, cross = lvm.embedding_.copy(), SparseMapping.cross
     monkeypatch.setattr(SparseMapping, "cross", lambda *given: cross(*given) * math.nan)
-    with pytest.raises(svi.FitError, match="failed at step"):
+    with pytest.raises(loop.FitError, match="failed at step"):
         lvm.fit(TABLE)
     assert np.array_equal(lvm.embedding_, before)
 
@@ -116,7 +117,7 @@ def test_resuming_gives_the_same_result(tmp_path, monkeypatch, options):
     options = options | {"max_iter": 130, "tol": 0}
     whole = quick(TABLE, **options)
     options |= {"checkpoint": tmp_path / "state", "checkpoint_every": 20}
-    offer = svi.Trainer.state
+    offer = loop.Trainer.state
 
     def killed(self, *without):
         if (tmp_path / "state").exists():
@@ -124,7 +125,7 @@ def test_resuming_gives_the_same_result(tmp_path, monkeypatch, options):
         return offer(self, *without)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(svi.Trainer, "state", killed)
+        patch.setattr(loop.Trainer, "state", killed)
         quick(TABLE, **options)
     with pytest.raises(ValueError, match="another table"):
         quick(TABLE + 1, **options)
@@ -180,14 +181,14 @@ def test_a_narrowed_step_scores_the_whole_table():
 def test_narrowing_loses_nothing_in_the_end(monkeypatch):
     options = {"n_components": 1, "n_inducing": 12, "max_iter": 200, "tol": 0, "noise": "shared"}
     narrowed = quick(WIDE, **options).score(WIDE)
-    monkeypatch.setattr(svi.Batches, "narrowed", lambda _, batch, width: batch)
+    monkeypatch.setattr(loop.Batches, "narrowed", lambda _, batch, width: batch)
     assert narrowed == pytest.approx(quick(WIDE, **options).score(WIDE), abs=0.2)
 
 
 def test_the_spanning_tree_is_scipys():
     points = np.random.default_rng(0).normal(size=(60, 3))
     lengths = np.linalg.norm(points[:, None] - points, axis=-1)
-    ours, theirs = starts._spanning_tree(lengths), minimum_spanning_tree(lengths)
+    ours, theirs = layouts._spanning_tree(lengths), minimum_spanning_tree(lengths)
     np.testing.assert_allclose((ours + ours.T).toarray(), (theirs + theirs.T).toarray())
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch.distributed
 from helpers import curve, quick
 
-from pyro_qep.inference.svi import Trainer
+from pyro_qep.inference.train.loop import Trainer
 
 TABLE = curve(101)[0]
 OPTIONS = {"dtype": "float64", "max_iter": 90, "tol": 0}

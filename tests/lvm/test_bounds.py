@@ -12,7 +12,7 @@ from scipy import special, stats
 from scipy.spatial.distance import cdist
 
 from pyro_qep import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel
-from pyro_qep.inference.objective import natural_bound
+from pyro_qep.inference.train.objective import natural_bound
 
 
 def rbf(a, b):

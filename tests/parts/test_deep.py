@@ -11,7 +11,7 @@ from sklearn.datasets import make_blobs
 from sklearn.neighbors import KNeighborsClassifier
 
 from pyro_qep import QEPLVMGuide, QEPLVMModel
-from pyro_qep.inference.objective import natural_bound
+from pyro_qep.inference.train.objective import natural_bound
 from pyro_qep.parts import Rows
 
 

@@ -43,9 +43,8 @@ def test_the_bound_is_the_kronecker_gaussian_when_z_is_x(kind):
     K = layer.mapping.kernel(X, X).detach().numpy()
     exact = stats.multivariate_normal(cov=np.kron(K, signal) + np.kron(np.eye(6), noise))
     f = layer.natural_step(*layer.at(X, Rows.of(Y)))
-    assert sum(layer.likelihood.bound(f, Rows.of(Y))).item() == pytest.approx(
-        exact.logpdf(Y.ravel())
-    )
+    found = layer.likelihood.expected_log_density(f, Rows.of(Y)).sum() - f.inducing.divergence()
+    assert found.item() == pytest.approx(exact.logpdf(Y.ravel()))
 
 
 @pytest.mark.parametrize("kind", ["column", "dense", "low rank"])

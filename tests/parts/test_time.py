@@ -10,7 +10,7 @@ from helpers import double, quick, rms
 from scipy import stats
 
 from pyro_qep import QEPLVMGuide, QEPLVMModel, plots
-from pyro_qep.inference.sequences import SequenceEmbedder
+from pyro_qep.inference.rows.sequences import SequenceEmbedder
 from pyro_qep.parts import Rows, TimeLatents
 
 

@@ -6,33 +6,37 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import pyro
 import torch
-from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
-from torch.distributions import constraints
 
-from ..draws import Generator, normal_like
+from ...data.rows import Rows
+from ..draws import Generator, normal_like, normal_points, seeded
 from ..inducing import Inducing
-from ..latents import Plate
 from ..marginal import Marginal
-from ..rows import Rows
 from ..sites import CellSites, Reduce, Sites
 
 #: Draws of f at [K, n] draws of X, in groups, each with its weights [K, n]. They add up to 1.
 Draws = Iterable[tuple[Marginal, Tensor]]
+_FROM_THE_LAW = (
+    *("rate", "log_density", "expect", "expected_log_density", "sites", "refit", "restriction"),
+    *("log_marginal", "signal", "decode", "moments", "predict", "probabilities", "surprise"),
+    *("sample", "generate", "complete"),
+)
+_LONGEST_MOVE = 3.0  # of f towards one raw cell. Newton's step on an exponential link overshoots.
 
 
 class Likelihood(nn.Module):
     """A subclass needs only ``law``, for cells that are independent given f.
 
     Its parameters are trained with the kernel's. Every other method has a default, which a
-    subclass may replace by a closed form.
+    subclass may replace by a closed form. Overriding ``law`` brings the defaults back.
     """
 
     n_nodes = 12  #: of Gauss-Hermite quadrature
     rate = 0.5  #: the longest natural step; below 1 unless the sites are a bound
-    factorises = True  #: over rows, which gaps, minibatches and side information need
+    #: Whether it takes the table's own values. By default it does if its law is not over all reals.
+    raw: bool | None = None
+    layer: Any = None  #: the class of layer that it needs, if not the plain one
     ignores_odd_cells = False  #: if so, the starts do too
     refits = False  #: whether training should call ``refit`` now and then, besides at its end
     arrays = 14  #: the size of the rows, roughly, that a step holds at once
@@ -43,13 +47,19 @@ class Likelihood(nn.Module):
         """The torch distribution of each cell given f, [..., n, D]."""
         raise NotImplementedError
 
+    def __init_subclass__(cls) -> None:
+        lawless = [base for base in cls.__mro__ if getattr(base, "law", None) is Likelihood.law]
+        for name in _FROM_THE_LAW if "law" in vars(cls) else ():
+            inherited = next((base for base in cls.__mro__ if name in vars(base)), cls)
+            if inherited is not cls and getattr(inherited, "law", None) not in (
+                None,
+                Likelihood.law,
+            ):
+                setattr(cls, name, getattr(lawless[0], name))
+
     def n_outputs(self, n_columns: int) -> int:
         """How many functions f the columns need."""
         return n_columns
-
-    @staticmethod
-    def refuse(feature: str) -> None:
-        """Raise a ``ValueError`` if a feature that needs independent rows cannot be had."""
 
     def shape(self) -> Tensor | None:
         """The noise's q, if it has one."""
@@ -71,27 +81,34 @@ class Likelihood(nn.Module):
 
     # The bound, and the natural step.
 
-    def _nodes(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
+    def _nodes(self, mean: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         """Values of f, [nodes, ..., n, D], and their weights."""
-        nodes, weights = (part.to(mean) for part in _hermite(self.n_nodes))
-        return mean + (variance + 1e-12).sqrt() * nodes.view(-1, *[1] * mean.dim()), weights
+        size, law = mean.size(-1), self.law(mean, rows)
+        apart = not law.event_shape and law.batch_shape[-1:] == (size,)
+        nodes, weights = (p.to(mean) for p in (_hermite(self.n_nodes) if apart else _cloud(size)))
+        nodes = nodes.view(len(nodes), *[1] * (mean.dim() - 1), -1)
+        return mean + (variance + 1e-12).sqrt() * nodes, weights
 
     def log_density(self, f: Tensor, rows: Rows) -> Tensor:
         """log p(y_n | f_n) of each row's observed cells, [..., n]."""
-        return rows.masked(self.law(f, rows).log_prob(rows.values)).sum(-1)
+        law = self.law(f, rows)
+        if not law.event_shape:
+            return rows.masked(law.log_prob(rows.values)).sum(-1)
+        if rows.observed is not None:
+            raise ValueError(
+                f"{type(self).__name__}.law is of whole rows, so it cannot take missing values: "
+                "give a law of cells, or override log_density"
+            )
+        return law.log_prob(rows.values)
 
     def expect(self, mean: Tensor, variance: Tensor, rows: Rows) -> Tensor:
         """E log p(y_n | f_n), [..., n], for independent normal f."""
-        values, weights = self._nodes(mean, variance)
+        values, weights = self._nodes(mean, variance, rows)
         return torch.tensordot(weights.double(), self.log_density(values, rows).double(), 1)
 
     def expected_log_density(self, f: Marginal, rows: Rows) -> Tensor:
         """E log p(y_n | f_n), or a lower bound on it: [..., n], in float64."""
         return self.expect(f.mean, f.variance, rows)
-
-    def bound(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
-        """The rows' part of the layer's bound, and the part that they share."""
-        return self.expected_log_density(f, rows).sum(), -f.inducing.divergence()
 
     def sites(self, f: Marginal, rows: Rows) -> Sites:
         """The Gaussian observations with the same gradients in f's moments (Khan and Lin, 2017).
@@ -102,7 +119,8 @@ class Likelihood(nn.Module):
             mean, variance = (m.expand_as(f.mean).detach() for m in (f.mean, f.variance))
             total = self.expect(mean.requires_grad_(), variance.requires_grad_(), rows).sum()
             slopes, bend = torch.autograd.grad(total, (mean, variance))
-        return CellSites((-2 * bend).clamp(min=0), self.gain, f.mean, slopes)
+        least = slopes.abs() / _LONGEST_MOVE if self.raw else 0
+        return CellSites((-2 * bend).clamp(min=least), self.gain, f.mean, slopes)
 
     def refit(
         self, survey: list[tuple[Marginal, Rows]], n_rows: int, free: bool, reduce: Reduce
@@ -114,34 +132,36 @@ class Likelihood(nn.Module):
         """
         return None
 
-    def observe(self, name: str, f: Marginal, rows: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
-        """The Pyro sites of the bound."""
-        if Y is not None:
-            pyro.factor(f"{name}_inducing", -f.inducing.divergence())
-        with plate:
-            return pyro.sample(name, BoundedRows(self, f, rows), obs=Y)
-
     # New rows.
 
     def proxy(self, rows: Rows) -> Rows:
         """The rows as roughly standardised numbers, for the starts."""
-        return rows
+        if not self.raw:
+            return rows
+        values = rows.values.asinh() / (1 if rows.observed is None else rows.observed)
+        values = values - values.nanmean(0)
+        return rows.holding(
+            (values / values.square().nanmean(0).sqrt()).nan_to_num(), rows.observed
+        )
 
     def distances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
         """Roughly -2 log p of each row at each of f's inputs, plus ``offset``: [n, inputs]."""
-        return 10 * misfits(rows.values - offset, rows.observed, f.mean, f.variance)
+        if not self.raw:
+            return 10 * misfits(rows.values - offset, rows.observed, f.mean, f.variance)
+        like = rows[torch.zeros(len(f.a), dtype=torch.long, device=f.a.device)]
+        return deviances(rows.values, rows.observed, *self.moments(f, like))
+
+    def rough_deviances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
+        """The same with f integrated out, where ``distances`` holds its doubt against it."""
+        return self.distances(f, rows, offset)
 
     def restriction(self, rows: Rows) -> Any:
         """What keeps the part of a change in f, [n, Q, D], that rows with gaps can see."""
         return None
 
-    def row_bound(self, f: Marginal, rows: Rows) -> Tensor:
-        """What a new row adds to the bound, given its x."""
-        return self.expected_log_density(f, rows)
-
     def log_marginal(self, f: Marginal, rows: Rows) -> Tensor:
         """A lower bound on log E p(y_n | f_n): the tightest that the likelihood has."""
-        return self.row_bound(f, rows)
+        return self.expected_log_density(f, rows)
 
     def signal(self, f: Tensor, rows: Rows) -> Tensor:
         """Each cell's mean, given values of f."""
@@ -149,14 +169,17 @@ class Likelihood(nn.Module):
 
     def decode(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
         """The mean and variance, over f, of each cell's mean."""
-        values, weights = self._nodes(f.mean, f.variance)
+        values, weights = self._nodes(f.mean, f.variance, rows)
         means = self.signal(values, rows)
         mean = torch.tensordot(weights, means, 1)
         return mean, torch.tensordot(weights, (means - mean).square(), 1)
 
     def moments(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
         """The mean and variance of each cell."""
-        (mean, variance), (values, weights) = self.decode(f, rows), self._nodes(f.mean, f.variance)
+        (mean, variance), (values, weights) = (
+            self.decode(f, rows),
+            self._nodes(f.mean, f.variance, rows),
+        )
         return mean, variance + torch.tensordot(weights, self.law(values, rows).variance, 1)
 
     def predict(self, draws: Draws, rows: Rows) -> tuple[Tensor, Tensor]:
@@ -174,12 +197,8 @@ class Likelihood(nn.Module):
 
     def sample(self, f: Tensor, rows: Rows, generator: Generator) -> Tensor:
         """Cells given values of f."""
-        if generator is None:
-            return self.law(f, rows).sample()
-        seed = torch.randint(2**62, (), generator=generator, device=generator.device)
-        with torch.random.fork_rng(devices=[f.device] if f.is_cuda else []):
-            (torch.cuda if f.is_cuda else torch.default_generator).manual_seed(int(seed))
-            return self.law(f, rows).sample()
+        with seeded(generator, f.device):
+            return self.law(f, rows).sample().to(f)
 
     def generate(self, f: Marginal, rows: Rows, generator: Generator) -> Tensor:
         """Independent rows from the predictive distribution."""
@@ -197,6 +216,22 @@ def _hermite(count: int) -> tuple[Tensor, Tensor]:
     return torch.tensor(nodes), torch.tensor(weights / weights.sum())
 
 
+@cache
+def _cloud(size: int) -> tuple[Tensor, Tensor]:
+    """Fixed points, for a law that ties several functions together: an approximation."""
+    half = normal_points(16, size)
+    half = half / half.square().mean(0).sqrt()
+    return torch.cat([half, -half]), half.new_full((32,), 1 / 32)
+
+
+def deviances(values: Tensor, observed: Tensor | None, mean: Tensor, variance: Tensor) -> Tensor:
+    """-2 log N(values_n; mean_a, variance_a) over the observed cells, [n, a], up to a constant."""
+    observed = torch.ones_like(values) if observed is None else observed
+    left = torch.cat([values.square() * observed, values * observed, observed], -1)
+    right = [1 / variance, -2 * mean / variance, mean.square() / variance + variance.log()]
+    return left @ torch.cat(right, -1).T.to(left)
+
+
 def misfits(values: Tensor, weights: Tensor | None, mean: Tensor, variance: Tensor) -> Tensor:
     """E sum_j weights_nj (values_nj - f_aj)^2, [n, a], up to each row's constant."""
     weights = torch.ones_like(values[:1]) if weights is None else weights
@@ -211,30 +246,3 @@ def mix(groups: Iterable[tuple[Tensor, Tensor, Tensor]]) -> tuple[Tensor, Tensor
         first = first + (weights[..., None] * mean).sum(0)
         second = second + (weights[..., None] * (mean.square() + variance)).sum(0)
     return first, (second - first.square()).clamp(min=0)
-
-
-class BoundedRows(TorchDistribution):
-    """Rows given X. Draws are the model's; ``log_prob`` is the expected log density over f."""
-
-    arg_constraints = {}  # noqa: RUF012
-    support = constraints.real_vector
-
-    def __init__(self, likelihood: Likelihood, f: Marginal, rows: Rows) -> None:
-        self.likelihood, self.f, self.rows = likelihood, f, rows
-        super().__init__(f.prior.shape, rows.values.shape[-1:], validate_args=False)
-
-    def _expanded(self, shape: Any) -> Marginal:
-        return Marginal(self.f.a.expand(*shape, -1), self.f.prior.expand(shape), self.f.inducing)
-
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "BoundedRows":
-        return BoundedRows(self.likelihood, self._expanded(batch_shape), self.rows)
-
-    def log_prob(self, value: Tensor) -> Tensor:
-        given = Rows.of(value.to(self.f.a))
-        rows = self.rows.holding(given.values, given.observed)
-        return self.likelihood.expected_log_density(self.f, rows)
-
-    @torch.no_grad()
-    def sample(self, sample_shape: Any = ()) -> Tensor:
-        f = self._expanded(self._extended_shape(sample_shape)[:-1])
-        return self.likelihood.sample(f.draw(), self.rows, None)

@@ -1,10 +1,12 @@
 """One radius a cell: robust to odd cells."""
 
+from typing import Any
+
 from torch import Tensor
 
-from ...distributions import radial
+from ...data.rows import Rows
+from ...distributions import QExponential, radial
 from ..marginal import Marginal
-from ..rows import Rows
 from ..sites import CellSites, Sites
 from .noise import Arguments, Noise
 
@@ -18,6 +20,9 @@ class CellNoise(Noise):
 
     def variance(self) -> Tensor:
         return (self.log_typical + radial.log_variance(1, self.q())).exp()
+
+    def _law(self, signal: Tensor) -> Any:
+        return QExponential(signal, self.variances().sqrt(), self.q(), "unit")
 
     def pool(self, cells: Tensor) -> Tensor:
         return cells

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
+from ...data.rows import Rows
 from ..marginal import Marginal
-from ..rows import Rows
 from ..sites import CellSites, Sites
 from .base import Likelihood
 

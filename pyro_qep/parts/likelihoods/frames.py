@@ -11,7 +11,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..rows import Rows
+from ...data.rows import Rows
 from .gaps import DenseGaps, DenseRows, FewGaps, LowRankGaps, Seen
 
 

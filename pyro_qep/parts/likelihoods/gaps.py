@@ -14,8 +14,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...data.rows import Rows
 from ..marginal import Marginal
-from ..rows import Rows
 
 #: Of a direction in which the columns are exactly collinear. Below it, rounding would show.
 LEAST_VARIANCE = 1e-10

@@ -12,8 +12,8 @@ from torch.distributions import Categorical as Choice
 from torch.nn.functional import one_hot, pad
 from torch.special import log_ndtr, ndtr, ndtri
 
+from ...data.rows import Rows
 from ..marginal import Marginal
-from ..rows import Rows
 from .base import Draws, Likelihood
 
 _FAR = 200.0
@@ -33,7 +33,9 @@ class Levels(Likelihood):
 
     def probabilities(self, mean: Tensor, variance: Tensor) -> Tensor:
         """Of each level, [..., n, D, L], over a normal f."""
-        raise NotImplementedError
+        rows = Rows.unknown(mean, mean.size(-2), len(self.real), {})
+        values, weights = self._nodes(mean, variance, rows)
+        return torch.tensordot(weights, self.law(values, rows).probs.to(mean), 1)
 
     def spread(self, chances: Tensor) -> Tensor:
         """The expected squared error of the likeliest level."""
@@ -46,12 +48,6 @@ class Levels(Likelihood):
     def prepare(self, rows: Rows) -> None:
         counts = (self._indicators(rows).sum(0).double() + 0.5) * self.real
         self.shares = counts / counts.sum(1, keepdim=True)
-
-    def law(self, f: Tensor, rows: Rows) -> Any:
-        return Choice(self.probabilities(f, torch.zeros_like(f)), validate_args=False)
-
-    def sample(self, f: Tensor, rows: Rows, generator: Any) -> Tensor:
-        return super().sample(f, rows, generator).to(f)
 
     def _codes(self, chances: Tensor) -> tuple[Tensor, Tensor]:
         codes = torch.arange(chances.size(-1)).to(chances)
@@ -116,6 +112,9 @@ class Ordinal(Levels):
         slope = (_MOST_LOG_SLOPE * (self.raw_slope / _MOST_LOG_SLOPE).tanh()).exp()
         return pad(cuts, (1, 0), value=-_FAR), slope
 
+    def law(self, f: Tensor, rows: Rows) -> Any:
+        return Choice(Ordinal.probabilities(self, f, torch.zeros_like(f)), validate_args=False)
+
     def log_density(self, f: Tensor, rows: Rows) -> Tensor:
         (cuts, slope), codes = self._cuts(), rows.values.long()
         columns = torch.arange(len(cuts), device=codes.device)
@@ -162,6 +161,9 @@ class Categorical(Levels):
     def _logits(self, mean: Tensor, variance: Tensor) -> tuple[Tensor, Tensor]:
         logits = (mean[..., self.places] + self.bias.to(mean)).where(self.real, -_FAR)
         return logits, variance.expand_as(mean)[..., self.places]
+
+    def law(self, f: Tensor, rows: Rows) -> Any:
+        return Choice(Categorical.probabilities(self, f, torch.zeros_like(f)), validate_args=False)
 
     def expect(self, mean: Tensor, variance: Tensor, rows: Rows) -> Tensor:
         """A lower bound in closed form: Knowles and Minka's, tilted by the softmax of the means."""

@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from ...distributions import radial
+from ...data.rows import Rows
+from ...distributions import MultivariateQExponential, radial
 from ..draws import Generator, normal_like
 from ..inducing import Inducing, inducing
 from ..marginal import Marginal
-from ..rows import Rows
 from ..shape import LEARN, Shape, check_q
 from ..sites import Reduce
 from ..slot import Slot
 from . import covariance
-from .base import Likelihood, misfits
+from .base import Likelihood, deviances, misfits
 from .frames import ByColumn, Dense, Frame, LowRank, Shared
 from .gaps import Seen
 
@@ -85,6 +86,14 @@ class Noise(Likelihood):
     def variances(self) -> Tensor:
         """Each column's noise variance, [D]."""
         return (self.variance() * self.frame.variances()).expand(self.n_columns)
+
+    def law(self, f: Tensor, rows: Rows) -> Any:
+        return self._law(self.frame.decode(f))
+
+    def _law(self, signal: Tensor) -> Any:
+        root = self.frame.color(torch.eye(self.n_columns).to(self.log_typical))
+        matrix = self.variance() * root.T @ root
+        return MultivariateQExponential(signal, q=self.q(), scaling="unit", scale_matrix=matrix)
 
     def see(self, rows: Rows) -> Seen:
         return rows.keep(id(self), self.frame, lambda: self.frame.see(rows))
@@ -210,6 +219,18 @@ class Noise(Likelihood):
             holed = misfits(values, weights, *self.decode(f, rows))
             found = holed.index_put((rows.count == self.n_columns,), found)  # type: ignore[arg-type]
         return found.div_(self.typical())
+
+    def rough_deviances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
+        """Few cells leave a row free to lie where f is in doubt, so that doubt must count."""
+        if rows.observed is None:
+            return self.distances(f, rows, offset)
+        values = rows.values - (self.frame.decode(offset) if isinstance(offset, Tensor) else 0)
+        (mean, variance), whole = self.decode(f, rows), rows.observed.all(-1)
+        noise = self.typical() * self.frame.variances()
+        found = deviances(values, rows.observed, mean, variance + noise)
+        if whole.any():
+            found[whole] = self.distances(f, Rows(values[whole]), 0.0)
+        return found
 
     def restriction(self, rows: Rows) -> Callable[[Tensor], Tensor] | None:
         return self.see(rows).restriction()

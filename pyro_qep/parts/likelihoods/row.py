@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.linalg import vecdot
 
+from ...data.rows import Rows
 from ...distributions import radial
 from ..draws import Generator, choose, normal_like
 from ..marginal import Marginal
-from ..rows import Rows
 from ..sites import CellSites, RowSites, Sites
 from .base import Draws, mix
 from .noise import Arguments, Noise

@@ -1,0 +1,1 @@
+"""Tables in memory: rows and batches, side information, and scaling."""

@@ -1,0 +1,72 @@
+"""An estimator's options as a fit used them, and the pair that they describe."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from ..data.table import Table
+from ..lvm import QEPLVMGuide, QEPLVMModel
+from . import options
+from .schema import Schema
+
+#: Side information that the latents keep of the training rows.
+KEPT_SIDE = ("prior_mean", "prior_std", "time", "sequence")
+_AS_GIVEN = "q", "latent_q", "coupling", "covariate_effect"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """``settings[name]`` is an option as it was given. The fields are those that were resolved."""
+
+    given: dict[str, Any]
+    model_class: type[QEPLVMModel]
+    noise: str
+    n_inducing: int
+    noise_floor: float
+
+    def __getitem__(self, name: str) -> Any:
+        return self.given[name]
+
+    @property
+    def _classical(self) -> bool:
+        """This pair of options goes with the standard prior and the evidence lower bound."""
+        return (self["noise"], self["standardize"]) == ("shared", "global")
+
+    @property
+    def mixture(self) -> bool:
+        asked = self["latent_prior"]
+        return not self._classical if asked == "auto" else asked == "mixture"
+
+    def scoring(self, asked: str) -> str:
+        """This option alone may change after the fit."""
+        options.check_choice(asked, "scoring", options.SCORINGS)
+        return asked if asked != "auto" else "elbo" if self._classical else "importance"
+
+    def pair(
+        self, schema: Schema, table: Table, encoder: bool, shallow: bool = False
+    ) -> QEPLVMGuide:
+        """A fresh pair. A deep one starts from the ``shallow`` one, whose X is its last layer."""
+        side: dict[str, Any] = {
+            n: torch.tensor(table.side[n]) for n in KEPT_SIDE if n in table.side
+        }
+        views, hidden = schema.columns.views, self["hidden"]
+        model = (QEPLVMModel if shallow else self.model_class)(
+            len(table),
+            table.n_columns,
+            hidden[-1] if shallow else self["n_components"],
+            hidden=() if shallow else hidden,
+            noise=self.noise,
+            likelihood=schema.columns.kinds or "continuous",
+            views=list(views.values()) if views else None,
+            kernel=copy.deepcopy(self["kernel"]),
+            n_inducing=self.n_inducing,
+            n_covariates=schema.side.covariates.size,
+            noise_floor=self.noise_floor,
+            dtype=options.dtype_of(self["dtype"]),
+            **{name: self[name] for name in _AS_GIVEN} | ({} if shallow else side),
+        )
+        if not model.latents.independent and (encoder or self["distributed"]):
+            raise ValueError("time and sequence cannot go with encoder or distributed")
+        return QEPLVMGuide(model.to(options.device_of(self["device"])), encoder=encoder)

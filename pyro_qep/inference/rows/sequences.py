@@ -1,0 +1,164 @@
+"""Inference for new rows under a prior over time: an iterated Kalman smoother in banded form.
+
+Sequences do not depend on one another's company. The cost is linear in the rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.linalg import vecdot
+
+from ...distributions.radial import LOG_2PI
+from ...linalg import Banded
+from ...lvm import QEPLVMGuide, Run
+from ...parts import Rows
+from ...parts.draws import normal_like
+from ...parts.time import Chain, TimeLatents
+from .embed import Embedder, RowPosterior
+from .integrals import GROUP, Integral, RowEmbedder, gaussian_nodes
+
+_STEPS = 12
+
+
+@dataclass
+class Smoothed(RowPosterior):
+    """``precision`` is that of each row's marginal. The rest is in time order."""
+
+    chain: Chain
+    matrix: Banded
+    squares: Tensor  # of the innovations, expected
+
+    def draw(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        normal = normal_like(self.mean, (self.mean.numel(),), generator)
+        offset = self.chain.unsorted(self.matrix.color(normal).view_as(self.mean))
+        return self.mean + offset, self.matrix.log_roots.sum() - (normal**2 + LOG_2PI).sum() / 2
+
+
+@dataclass
+class _Together(Integral):
+    posterior: Smoothed
+
+    def draw(self, generator: torch.Generator) -> Tensor:
+        return self.posterior.draw(generator)[0]
+
+
+def _factored(chain: Chain, weights: Tensor, information: Tensor) -> Banded:
+    """The chain's precision plus each row's own [n, Q, Q], with a row's axes side by side."""
+    size = information.size(-1)
+    bands = information.new_zeros(2 * size + 1, *information.shape[:2])
+    bands[::size] = chain.bands(weights)
+    for k in range(size):
+        bands[k, :, : size - k] += information.diagonal(-k, -2, -1)
+    return Banded(bands.flatten(1))
+
+
+def _covariances(matrix: Banded, chain: Chain) -> tuple[Tensor, Tensor]:
+    """Each row's covariance, and its innovation's total variance, by a backward recursion."""
+    (_, count, size), taps = chain.taps.shape, chain.taps.cpu().numpy()
+    columns = np.zeros((count, 3 * size, size))  # of L, from each row's diagonal block down
+    for axis in range(size):
+        columns[:, axis : axis + 2 * size + 1, axis] = matrix.tril[:, axis::size].T
+    roots = np.linalg.inv(columns[:, :size])
+    gains, own = -(columns[:, size:] @ roots).mT, roots.mT @ roots
+    joint, later = np.zeros((2, 3 * size, 3 * size))  # of rows t, t + 1 and t + 2
+    marginals, diagonals = np.empty_like(own), np.zeros((count + 2, 3, 3, size))
+    for t in range(count - 1, -3, -1):
+        joint[:], joint[size:, size:] = 0, later[:-size, :-size]
+        if t >= 0:
+            joint[:size, size:] = cross = gains[t] @ joint[size:, size:]
+            joint[size:, :size] = cross.T
+            marginal = own[t] + cross @ gains[t].T  # Any asymmetry from rounding would grow.
+            joint[:size, :size] = marginals[t] = (marginal + marginal.T) / 2
+        diagonals[t + 2] = joint.reshape(3, size, 3, size).diagonal(0, 1, 3)
+        joint, later = later, joint
+    variance = np.einsum("jtq,tjkq,ktq->t", taps[::-1], diagonals[:count], taps[::-1])
+    return torch.tensor(marginals).to(chain.taps), torch.tensor(variance).to(chain.taps)
+
+
+def _beside_the_prior(run: Run, **how: str) -> Tensor:
+    """The chain is not a term of single rows, so it enters through its banded precision."""
+    return run.by_row([name for name in run.sites if name != "X"], **how)
+
+
+class SequenceEmbedder(Embedder):
+    latents: TimeLatents
+
+    def blocks(self, n_rows: int) -> Iterator[slice]:
+        yield slice(0, n_rows)
+
+    def runs(self, rows: Rows) -> list[tuple[slice, Rows]]:
+        parts = list(super().blocks(len(rows)))
+        return rows.keep("runs", None, lambda: [(part, rows[part]) for part in parts])
+
+    def _by_run(self, task: Any, rows: Rows, *tensors: Tensor) -> list[Tensor]:
+        found = [task(*(t[part] for t in tensors), some) for part, some in self.runs(rows)]
+        return [torch.cat(parts) for parts in zip(*found, strict=True)]
+
+    def _evidence(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, ...]:
+        """Each row's expected log likelihood, its gradient, and its Gauss-Newton matrix."""
+        matrices, tangents = self.information(X, variance, rows)
+        matrices += [] if self.model.stock else [self.own_information(X, variance, rows)]
+        with torch.enable_grad():
+            value = _beside_the_prior(self.run(X.requires_grad_(), rows, tangents, variance))
+            return value.detach(), torch.autograd.grad(value.sum(), X)[0], sum(matrices)  # type: ignore[return-value]
+
+    def _likelihoods(self, X: Tensor, rows: Rows) -> Tensor:
+        runs = (self.run(some, rows) for some in X.contiguous().split(GROUP))
+        return torch.cat([_beside_the_prior(run, scoring="importance") for run in runs])
+
+    def _missed(self, X: Tensor, matrix: Tensor, rows: Rows) -> list[Tensor]:
+        variance = 1 / (1 + matrix.diagonal(dim1=-2, dim2=-1))
+        prior = self._prior_precision(X, variance, rows)
+        return [self._missed_curvature(X, matrix + prior, rows).diag_embed()]
+
+    @torch.no_grad()
+    def infer(self, given: Rows) -> Smoothed:
+        """Gauss-Newton steps. A row whose quadratic model fails is damped in the next one."""
+        chain = self.latents.chain(given)
+        rows, sequence = given[chain.order], chain.gaps.isinf().cumsum(0) - 1
+        X, std = self._by_run(lambda some: vars(self.optimise(some, 2)).values(), rows)[:2]
+        variance, damping = std.square(), torch.zeros_like(X[:, :1])
+        weights, doubt = torch.ones_like(damping), torch.zeros_like(X[:, 0]) + X.size(1)
+        value, slope, information = self._by_run(self._evidence, rows, X, variance)
+        for step in range(_STEPS):
+            own = information + (damping * information.diagonal(dim1=-2, dim2=-1)).diag_embed()
+            pull = slope - chain.times(weights, X)
+            move = _factored(chain, weights, own).solve(pull.flatten()).view_as(X)
+            new = self._by_run(self._evidence, rows, X + move, variance)
+            bend = vecdot(move, (own @ move[..., None]).squeeze(-1)) / 2
+            short = ~(new[0] - value > vecdot(slope, move) - 1.5 * bend - 0.02)
+            damping = torch.where(short[:, None], 4 * damping + 0.5, damping / 2)
+            steps = (chain.innovations(X + move) ** 2 - chain.innovations(X) ** 2) * weights / 2
+            gain = torch.zeros_like(value).index_add_(0, sequence, new[0] - value - steps.sum(-1))
+            better = (gain > 0)[sequence]
+            for old, fresh in zip((X, value, slope, information), (X + move, *new), strict=True):
+                old[better] = fresh[better]
+            if step % 3 == 2:
+                covariance, doubt = _covariances(_factored(chain, weights, information), chain)
+                weights = chain.weights(chain.innovations(X).square().sum(-1) + doubt)
+                variance = 1 / torch.linalg.inv(covariance).diagonal(dim1=-2, dim2=-1)
+                value, slope, information = self._by_run(self._evidence, rows, X, variance)
+        information += self._by_run(self._missed, rows, X, information)[0]
+        matrix = _factored(chain, weights, information)
+        covariance, doubt = _covariances(matrix, chain)
+        squares, back = chain.innovations(X).square().sum(-1) + doubt, chain.order.argsort()
+        std, precision = covariance.diagonal(dim1=-2, dim2=-1).sqrt(), torch.linalg.inv(covariance)
+        return Smoothed(X[back], std[back], precision[back], chain, matrix, squares)
+
+    @torch.no_grad()
+    def integrate(self, rows: Rows, posterior: Any, scoring: str) -> Integral:
+        """Each row's share of its sequence's evidence lower bound, whatever ``scoring`` is."""
+        X, chain = gaussian_nodes(posterior)[0], posterior.chain
+        parts = [self._likelihoods(X[:, part], some) for part, some in self.runs(rows)]
+        entropy = ((LOG_2PI + 1) / 2 - posterior.matrix.log_roots.to(X)).view_as(X[0]).sum(-1)
+        latent = (chain.log_density(posterior.squares) + entropy)[chain.order.argsort()]
+        weights = torch.full_like(X[..., 0], 1 / len(X))
+        return _Together(torch.cat(parts, 1).mean(0) + latent, X, weights, posterior)
+
+
+def embedder_for(guide: QEPLVMGuide, anchors: Tensor) -> RowEmbedder | SequenceEmbedder:
+    return (RowEmbedder if guide.model.latents.independent else SequenceEmbedder)(guide, anchors)

@@ -1,0 +1,1 @@
+"""Where X starts: candidate layouts, and choosing among them."""

@@ -1,0 +1,1 @@
+"""The training loop, with its schedule, optimisers, checkpoints and workers."""

@@ -1,0 +1,230 @@
+"""The training loop of the sparse pair."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...data.table import Table
+from ...lvm import QEPLVMGuide
+from ...parts.layer import REFIT_EVERY, REFIT_FROM
+from . import symmetries
+from .batches import Batches
+from .closed_forms import Survey
+from .objective import natural_bound
+from .optimisers import RowAdam, SharedAdam
+from .schedule import Schedule
+from .workers import Workers
+
+_RECOVERIES, _MANY_ROWS = 3, 100_000
+_COOLING_ROWS, _MOST_EXTRA_COOLING = 120_000, 300
+_REFIT_ROWS, _LAST_REFIT_ROWS = 1500, 8000
+_DEEP_PACE = 0.3  # The rows' steps add to the hidden noise, so they are shorter there.
+_FREE_FROM = 240  # steps, after which the noise may become full though the bound still climbs
+_FULL_SLACK = 3  # The bound then creeps up for long, as the noise takes over from the weak axes.
+_SLACK_FROM = 312  # steps, by which the gain from full noise shows in the reviews
+State = tuple[dict[str, Any], dict[str, Tensor]]
+
+
+class FitError(RuntimeError):
+    """The fit cannot go on."""
+
+
+class Trainer:
+    """Only ``_review`` reads values back from the device; ``step`` never waits for it."""
+
+    def __init__(
+        self,
+        guide: QEPLVMGuide,
+        table: Table,
+        *,
+        max_iter: int,
+        tolerance: float,
+        batch_size: int,
+        seed: int,
+        workers: Workers | None = None,
+    ) -> None:
+        self.guide, self.model, self.workers = guide, guide.model, workers or Workers()
+        self.pair = nn.ModuleDict({"model": self.model, "guide": guide})
+        self.batches = Batches(table, batch_size, self.model.latents, seed, self.workers)
+        per_pass = self.batches.per_pass
+        period = per_pass * math.ceil(24 / per_pass)
+        # The fewer the rows, the noisier a step and the more a slow cooling gains.
+        most = _MOST_EXTRA_COOLING * min(per_pass, 6)
+        cooling = max(period, min(_COOLING_ROWS // min(batch_size, len(table)), most))
+        self.schedule = Schedule(max_iter, tolerance, period, cooling)
+        self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
+        self.row_pace = _DEEP_PACE if self.model.hidden else 1.0
+        self.refit_every = REFIT_EVERY * max(1, min(len(table), _REFIT_ROWS) // (4 * batch_size))
+        self.refit_every *= min(1 + table.n_columns // 200, 3)
+        self.survey = Survey(guide, self.batches, self.workers)
+        by_row = guide.store.by_row()
+        self.row_optimiser = RowAdam(by_row[0], by_row[1], per_pass) if by_row else None
+        self.optimiser = SharedAdam(self.pair, by_row)
+        self._history = self.model.origin.double().new_zeros(0, 2)  # [steps, (bound a row, q)]
+        self._recent: list[Tensor] = []
+        self._best: tuple[float, State] | None = None
+        self.interrupted = False
+
+    @property
+    def history(self) -> np.ndarray:
+        return self._collected().cpu().numpy()
+
+    def _collected(self) -> Tensor:
+        if self._recent:
+            self._history, self._recent = torch.cat([self._history, torch.stack(self._recent)]), []
+        return self._history
+
+    def step(self) -> None:
+        guide, model, schedule, workers = self.guide, self.model, self.schedule, self.workers
+        rows, normal = self.batches[schedule.step]
+        if schedule.climbing:
+            rows = self.batches.narrowed(rows, len(model.decoder.guide.value.mean))
+        with torch.set_grad_enabled(self.row_optimiser is None):
+            local = guide.locals(rows)
+        with torch.enable_grad():
+            rate = None if schedule.step else 1.0
+            bound = natural_bound(guide, local.requires_grad_(), normal, rows, rate, workers.reduce)
+            by_row, *shared = torch.autograd.grad(
+                bound.own + bound.shared / (rows.scale * workers.size),
+                [local, *self.optimiser.parameters],
+                materialize_grads=True,
+            )
+        with torch.no_grad():
+            sums = [bound.own - bound.flattery, torch.cat([g.flatten() for g in shared])]
+            total, gradient = workers.reduce(sums)
+            self.optimiser.step(gradient.double(), schedule.factor * self.pace, schedule.step + 1)
+            for layer in model.layers:
+                layer.mapping.constrain()
+            if self.row_optimiser is not None:
+                self.row_optimiser.step(rows.index, by_row, schedule.factor * self.row_pace)
+            total = (total * rows.scale + bound.shared) / model.n_rows
+            self._recent.append(torch.stack([total, model.shape()]))
+        schedule.step += 1
+        if schedule.climbing and schedule.step % max(self.batches.per_pass, 8) == 0:
+            symmetries.recentre(guide, workers)
+        if (
+            model.hidden
+            and self.row_optimiser
+            and schedule.step % max(self.batches.per_pass, 4) == 1
+        ):
+            symmetries.rescale_hidden(guide, workers)
+        if schedule.step >= REFIT_FROM and (schedule.step - REFIT_FROM) % self.refit_every == 0:
+            self.survey.refit(
+                schedule.step, _REFIT_ROWS, not schedule.climbing or schedule.step >= _FREE_FROM
+            )
+
+    def run(self, until: float = math.inf, after_review: Callable[[], None] | None = None) -> None:
+        """Train until the schedule ends or step ``until``. Ctrl-C keeps the best state so far."""
+        self._best = self._best or (-math.inf, self._snapshot())
+        try:
+            while self.schedule.step < (stop := min(until, self.schedule.stop)):
+                period = self.schedule.period
+                try:
+                    for _ in range(
+                        int(min(period - self.schedule.step % period, stop - self.schedule.step))
+                    ):
+                        self.step()
+                    self._review()
+                except (torch.linalg.LinAlgError, FloatingPointError) as error:
+                    self._recover(error)
+                if after_review is not None:
+                    after_review()
+        except KeyboardInterrupt:
+            if self.workers.size > 1:
+                raise
+            if self._best is not None:  # If it is being replaced, the present state is the best.
+                self.load(self._best[1])
+            self.interrupted = True
+
+    def recent_bound(self) -> float:
+        return (
+            float(self.history[-self.schedule.period :, 0].mean())
+            if self.schedule.step
+            else -math.inf
+        )
+
+    def best_bound(self) -> float:
+        """The highest at any review, which one wild draw of X cannot spoil."""
+        return self._best[0] if self._best else -math.inf
+
+    def _review(self) -> None:
+        bound = self.recent_bound()
+        if not (math.isfinite(bound) and self.optimiser.moments.isfinite().all()):
+            raise FloatingPointError("the bound or its gradient is not finite")
+        if self.schedule.step % self.schedule.period == 0:
+            late = max(self.schedule.step / self.batches.per_pass / _FREE_FROM, 1)
+            full = self.model.noise_kind() == "full" and self.schedule.step >= _SLACK_FROM
+            slack = _FULL_SLACK * late**2 if full else 1
+            self.schedule.review(self.history[:, 0], slack)
+        if self._best is None or bound > self._best[0]:
+            self._best = None  # Never two copies of the rows at once.
+            self._best = bound, self._snapshot()
+
+    def _recover(self, error: Exception) -> None:
+        """Go back to the best state, with shorter steps, more jitter and sums in float64."""
+        damping, jitter = self.schedule.damping / 2, self.model.decoder.jitter * 10
+        if damping < 0.5**_RECOVERIES or self._best is None:
+            raise FitError(
+                f"the fit failed at step {self.schedule.step}, also with shorter steps and more "
+                f"jitter: {error}. Try dtype='float64', a larger q or another kernel."
+            ) from error
+        self.load(self._best[1])
+        self.schedule.damping = damping
+        self._steady(jitter)
+
+    def _steady(self, jitter: float) -> None:
+        for layer in self.model.layers:
+            layer.mapping.jitter, layer.wide_sums = jitter, self.schedule.damping < 1
+
+    def _tensors(self) -> dict[str, Tensor]:
+        tensors = {"moments": self.optimiser.moments}
+        if self.row_optimiser is not None:
+            tensors |= {"first": self.row_optimiser.first, "second": self.row_optimiser.second}
+        return tensors
+
+    def gather(self) -> None:
+        """Give every worker every row's state."""
+        if (rows := self.row_optimiser) is not None:
+            for part in (rows.loc, rows.log_scale, rows.first, rows.second):
+                self.workers.gather(part.detach())
+
+    def _snapshot(self) -> State:
+        """To fall back on. Many rows' momenta are not worth their memory, and are left out."""
+        return self.state(() if self.model.n_rows <= _MANY_ROWS else ("first", "second"))
+
+    def retire(self, resumable: bool) -> None:
+        """Free what only training needs."""
+        self._best = None
+        if not resumable:
+            self.row_optimiser = None
+
+    def state(self, without: tuple[str, ...] = ()) -> State:
+        """A copy of all that the next steps depend on."""
+        tensors = {**self.pair.state_dict(), **self._tensors(), "history": self._collected()}
+        numbers = {"schedule": asdict(self.schedule), "jitter": self.model.decoder.jitter}
+        return numbers, {
+            name: tensor.clone() for name, tensor in tensors.items() if name not in without
+        }
+
+    def load(self, state: State) -> None:
+        numbers, tensors = state[0], dict(state[1])
+        self.schedule = Schedule(**numbers["schedule"])
+        self._steady(numbers["jitter"])
+        self._history, self._recent = tensors.pop("history").to(self._history), []
+        for name, tensor in self._tensors().items():
+            tensor.copy_(tensors.pop(name)) if name in tensors else tensor.fill_(name == "second")
+        self.pair.load_state_dict(tensors)
+
+    def settle(self, free: bool = True) -> None:
+        """Leave the closed forms at their averages over draws of X, for prediction."""
+        self.survey.average()
+        self.survey.refit(0, _LAST_REFIT_ROWS, free, every=True)
+        if any(layer.likelihood.refits for layer in self.model.layers):
+            self.survey.average()
+        if not all(part.isfinite().all() for part in self.model.state_dict().values()):
+            raise FitError("the fitted mapping is not finite. Try dtype='float64' or a larger q.")

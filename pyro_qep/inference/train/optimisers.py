@@ -1,0 +1,70 @@
+"""Adam for what the rows share, and a natural-gradient Adam for each row's own guide."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_RATE = 0.07
+_SPREAD_RATE = 0.05
+_MOMENTUM = 0.9
+_MEMORY = 0.95  # of the squared gradients
+
+
+class SharedAdam:
+    """Ascent on many small parameters at once, through one flat vector.
+
+    A module's ``learning_rate``, if it has one, is that of the parameters that it holds itself.
+    """
+
+    def __init__(self, root: torch.nn.Module, without: list[Tensor]) -> None:
+        found = {
+            parameter: getattr(module, "learning_rate", _RATE)
+            for module in root.modules()
+            for parameter in module.parameters(recurse=False)
+            if parameter.requires_grad and not any(parameter is other for other in without)
+        }
+        self.parameters = list(found)
+        self.sizes = [p.numel() for p in self.parameters]
+        rates = [torch.full_like(p, rate).flatten() for p, rate in found.items()]
+        self.rates = torch.cat(rates).double()
+        self.moments = self.rates.new_zeros(2, len(self.rates))
+
+    @torch.no_grad()
+    def step(self, gradient: Tensor, factor: float, count: int) -> None:
+        first, second = self.moments
+        first.lerp_(gradient, 1 - _MOMENTUM)
+        second.lerp_(gradient * gradient, 1 - _MEMORY)
+        factor *= (1 - _MEMORY**count) ** 0.5 / (1 - _MOMENTUM**count)
+        moves = (first * self.rates).div_(second.sqrt().add_(1e-6)).split(self.sizes)
+        for parameter, move in zip(self.parameters, moves, strict=True):
+            parameter.add_(move.view(parameter.shape), alpha=factor)
+
+
+class RowAdam:
+    """Adam in units of each row's own standard deviations. A step touches only the given rows.
+
+    In those units the curvature and the gradient's noise are both near 1 for every row and axis,
+    so one step size suits a sharply placed row and an unused axis alike.
+    """
+
+    def __init__(self, loc: Tensor, log_scale: Tensor, batches_per_pass: int) -> None:
+        self.loc, self.log_scale = loc, log_scale
+        # Long momentum speeds up the motions of the whole cloud; it needs frequent visits.
+        self.momentum = 0.95 if batches_per_pass <= 4 else 0.8
+        self.first = loc.new_zeros(len(loc), 2 * loc.size(1))
+        self.second = torch.ones_like(self.first)
+
+    @torch.no_grad()
+    def step(self, index: Any, gradient: Tensor, factor: float) -> None:
+        n_axes, log_scale = self.loc.size(1), self.log_scale[index]
+        scale = log_scale.exp()
+        gradient[:, :n_axes] *= scale
+        first = self.first[index].lerp_(gradient, 1 - self.momentum)
+        second = self.second[index].lerp_(gradient * gradient, 1 - _MEMORY)
+        move = first * (second + 1e-2).rsqrt_()
+        loc = self.loc[index].addcmul_(scale, move[:, :n_axes], value=factor)
+        log_scale.add_(move[:, n_axes:], alpha=factor * _SPREAD_RATE)
+        if isinstance(index, Tensor):  # Indexing made copies.
+            self.first[index], self.second[index] = first, second
+            self.loc[index], self.log_scale[index] = loc, log_scale

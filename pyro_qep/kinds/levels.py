@@ -1,0 +1,103 @@
+"""Columns of levels, which are encoded as 0, 1, ..."""
+
+from collections.abc import Callable, Hashable, Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .. import parts
+from ..text import listed
+from .base import Kind
+
+_FEW_VALUES = 7
+
+
+def _plain(value: Any) -> Any:
+    """A level as JSON holds it."""
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Real):
+        return int(float(value)) if float(value).is_integer() else float(value)
+    return str(value)
+
+
+class Categorical(Kind):
+    name = "categorical"
+    raw = True
+    most = 200  # levels
+    levels: tuple[Any, ...]
+
+    @classmethod
+    def recognises(cls, column: pd.Series) -> bool:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return not column.dtype.ordered
+        return not all(isinstance(value, Real) for value in column.dropna().unique())
+
+    @classmethod
+    def learn(cls, column: Callable[[], pd.Series], order: Any = None) -> Self:
+        values = column()
+        seen = {_plain(value) for value in values.dropna().unique()}
+        if not 0 < len(seen) <= cls.most:
+            raise ValueError(
+                f"column {values.name!r} has {len(seen):,} levels, and "
+                f"likelihood={cls.name!r} takes 1 to {cls.most}"
+            )
+        if order is None and isinstance(values.dtype, pd.CategoricalDtype):
+            order = values.dtype.categories
+        if order is not None:
+            return cls(tuple(level for level in map(_plain, order) if level in seen))
+        text = any(isinstance(level, str) for level in seen)
+        if text and cls.name == "ordinal":
+            raise ValueError(
+                f"the levels of the ordinal column {values.name!r} have no order: in likelihood, "
+                "give it the list of its levels from low to high"
+            )
+        return cls(tuple(sorted(seen, key=str if text else None)))
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        which, values = pd.factorize(column)
+        codes = {level: code for code, level in enumerate(self.levels)}
+        found = np.array([*(codes.get(_plain(v), -1) for v in values), np.nan])[which]
+        if (found < 0).any():
+            row = int((found < 0).argmax())
+            raise ValueError(
+                f"row {row} of column {column.name!r} has the level {_plain(column.iloc[row])!r}, "
+                f"not one of those in training: {listed(self.levels)}"
+            )
+        return found
+
+    def decode(self, values: np.ndarray, dtype: Any) -> Any:
+        column = pd.Series(self.levels).to_numpy()[values.astype(int)]
+        fits = isinstance(dtype, pd.CategoricalDtype) and set(column) <= set(dtype.categories)
+        return pd.Categorical(column, dtype=dtype) if fits else column
+
+    def likelihood(self, group: Sequence[Any], noise: Any) -> parts.Likelihood:
+        return parts.Categorical([len(kind.levels) for kind in group])
+
+
+class Ordinal(Categorical):
+    name = "ordinal"
+
+    @property
+    def group(self) -> Hashable:
+        return Ordinal.name
+
+    @classmethod
+    def recognises(cls, column: pd.Series) -> bool:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return column.dtype.ordered
+        return 2 < column.nunique() <= min(_FEW_VALUES, column.count() // 4)
+
+    def likelihood(self, group: Sequence[Any], noise: Any) -> parts.Likelihood:
+        return parts.Ordinal([len(kind.levels) for kind in group])
+
+
+class Binary(Ordinal):
+    name = "binary"
+    most = 2
+
+    @classmethod
+    def recognises(cls, column: pd.Series) -> bool:
+        return column.nunique() == 2 or column.dtype.kind == "b"

@@ -1,0 +1,215 @@
+"""One run of a model's ``forward`` at given latents: for training, new rows, scores and draws."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import torch
+from pyro.distributions import Independent
+from pyro.distributions.util import scale_and_mask
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor, nn
+
+from ..data.rows import EXTRA, Rows
+from ..parts import Layer, Marginal
+from ..parts.draws import seeded
+from ..parts.effects import APART, FIT
+from ..parts.layer import BoundedRows
+from ..parts.prior import RowPrior
+from .model import QEPLVMModel
+
+Finder = Callable[[Layer, Tensor, Rows], Marginal]  # gives a layer's f at its inputs
+Filler = Callable[[Any], Tensor]  # gives a value to a latent site that X does not reach
+
+
+def _as_it_is(layer: Layer, X: Tensor, rows: Rows) -> Marginal:
+    return layer.mapping(X[..., layer.reads], rows)
+
+
+class Run(Messenger):
+    """Latent sites take X, each layer's f comes from ``find``, and all sites are kept.
+
+    Densities are computed when asked for. No handler outside sees the run.
+    """
+
+    def __init__(
+        self, model: QEPLVMModel, X: Tensor, rows: Rows, use: str, find: Finder, fill: Filler | None
+    ) -> None:
+        super().__init__()
+        self.model, self.X, self.rows, self.use = model, X, rows, use
+        self.find, self.fill, self.shape = find, fill, X.shape[:-1]
+        self.arguments = _arguments(model, rows)
+        self.latents: dict[str, Tensor] = {}
+        self.inputs: dict[Layer, Tensor] = {}
+        self.sites: dict[str, Any] = {}
+        self.own: list[str] = []  # the names of a user's sites
+        self._found: dict[Layer, tuple[Marginal, Rows]] = {}
+
+    def _process_message(self, msg: Any) -> None:
+        msg["stop"] = True
+        super()._process_message(msg)
+
+    def _pyro_purpose(self, msg: Any) -> None:
+        msg["value"] = self.use
+
+    def _pyro_rows(self, msg: Any) -> None:
+        """The batch as it is, unless ``forward`` has changed its arguments."""
+        (_, Y, _, covariates, exposure), rows = msg["args"], self.rows
+        if Y is not None and Y is not self.arguments["Y"]:
+            changed = Rows.of(Y.to(rows.values))
+            rows = rows.holding(changed.values, changed.observed)
+        for name, part in (("covariates", covariates), ("exposure", exposure)):
+            if part is not None and part is not rows.side.get(name):
+                rows = replace(rows, side=rows.side | {name: part})
+        msg["value"] = rows
+
+    def _pyro_marginal(self, msg: Any) -> None:
+        layer, X, rows, _ = msg["args"]
+        msg["value"], self.inputs[layer] = self.find(layer, X, rows), X
+        self._found[layer] = msg["value"], rows
+
+    def _pyro_param(self, msg: Any) -> None:
+        """A ``pyro.param`` lives in the model, so that it is trained and saved with the rest."""
+        name, first = msg["args"][0], (*msg["args"], None)[1]
+        if first is not None:
+            lives_elsewhere = isinstance(first, Tensor) and first.requires_grad
+            own = first if lives_elsewhere else self.model.declared(name, first, **msg["kwargs"])
+            msg["value"] = own.to(torch.promote_types(own.dtype, self.X.dtype))
+
+    def _pyro_sample(self, msg: Any) -> None:
+        name, widths = msg["name"], self.model.latents.widths
+        if site_is_subsample(msg):
+            if (
+                msg["value"] is None
+                and msg["fn"].size == self.model.n_rows
+                and self.model.takes_extra
+            ):
+                msg["value"] = torch.arange(len(self.rows), device=self.X.device)
+        elif name in widths:
+            first = sum(part.size(-1) for part in self.latents.values())
+            if first >= self.X.size(-1) and self.fill is not None:
+                own = self.fill(msg["fn"])
+            else:
+                own = self.X if len(widths) == 1 else self.X[..., first : first + widths[name]]
+            msg["value"] = self.latents[name] = own
+            self.sites[name] = msg
+        elif msg["value"] is not None:
+            self.sites[name] = msg
+            self.own += [] if msg["infer"].get("layer") else [name]
+        elif self.use == FIT:
+            raise ValueError(
+                f"the site {name!r} has no data, and QEPLVM has no guide for it: pass its values "
+                "in extra, or train the pair by Pyro's SVI"
+            )
+        else:  # Its data is absent, so it is left out.
+            with seeded(0, self.X.device):
+                msg["value"] = msg["fn"].sample()
+
+    @property
+    def prior(self) -> Any:
+        return self.sites["X"]["fn"]
+
+    @property
+    def marginals(self) -> dict[Layer, tuple[Marginal, Rows]]:
+        """Each layer's f, and its targets."""
+        X = self.X if self.fill is None else torch.cat(list(self.latents.values()), -1)
+        found = {x: (f, x.targets(X, rows)) for x, (f, rows) in self._found.items()}
+        if self.shape == self.X.shape[:-1]:
+            return found
+        return {x: _unfolded(x, *pair, self.shape) for x, pair in found.items()}
+
+    def term(self, site: Any, variance: Tensor | None = None, scoring: str = "") -> Tensor:
+        """A site's log density: one for each row, or one number if it is not the rows' own.
+
+        :param variance: of X, over which the stock prior then gives its bound.
+        :param scoring: ``"elbo"`` or ``"importance"``, for the scores of new rows.
+        """
+        law, value, n_rows = site["fn"], site["value"], len(self.rows)
+        if isinstance(law, BoundedRows):
+            rows = law.rows if site["is_observed"] else law.rows.holding(value)
+            score = partial(law.layer.score, tight=scoring == "importance")
+            found = (score if scoring else law.likelihood.expected_log_density)(law.f, rows)
+        elif isinstance(law, RowPrior):
+            found = law.log_prob(value, None if variance is None else variance.flatten(0, -2))
+            found = self.model.latents.refined(value, found) if scoring else found
+        else:
+            one_event = value.dim() == law.event_dim and site["mask"] is None
+            while one_event and isinstance(law, Independent):  # as by to_event over the rows
+                law = law.base_dist
+            found = law.log_prob(value)
+        by_row = [d for d in (-1, 0) if found.dim() and found.size(d) == n_rows]
+        plates = [p.full_size / n_rows for p in site["cond_indep_stack"] if p.size == n_rows]
+        if site["mask"] is not None or plates or site["scale"] != 1:
+            undone = math.prod(plates) if by_row else 1
+            found = scale_and_mask(found, site["scale"] / undone, site["mask"])
+        if not by_row:
+            return found.sum()
+        if found.shape != self.X.shape[:-1]:
+            found = found.movedim(by_row[0], 0).reshape(n_rows, -1).sum(1)
+        return found.view(self.shape)
+
+    def terms(self, names: Iterable[str] | None = None, **how: Any) -> dict[str, Tensor]:
+        """Of the named sites, or of all."""
+        return {
+            n: self.term(self.sites[n], **how) for n in (self.sites if names is None else names)
+        }
+
+    def by_row(self, names: Iterable[str] | None = None, **how: Any) -> Any:
+        """The sum of the terms that belong to the rows, [..., n]; 0 if there are none."""
+        return sum(term for term in self.terms(names, **how).values() if term.dim())
+
+
+def _unfolded(layer: Layer, f: Marginal, targets: Rows, shape: Any) -> tuple[Marginal, Rows]:
+    f = Marginal(f.a.unflatten(0, shape), f.prior.unflatten(0, shape), f.inducing)
+    if layer.explains_latents:
+        return f, targets[: shape[-1]].holding(targets.values.unflatten(0, shape))
+    return f, targets.keep("first", None, lambda: targets[: shape[-1]])
+
+
+def _arguments(model: QEPLVMModel, rows: Rows) -> dict[str, Any]:
+    Y, side = rows.values, rows.side
+    if rows.observed is not None and not model.plain:
+        Y = rows.keep("holed", None, partial(torch.div, Y, rows.observed))
+    index = side.get("index", rows.index if isinstance(rows.index, Tensor) else None)
+    extra = {n.removeprefix(EXTRA): part for n, part in side.items() if n.startswith(EXTRA)}
+    named = {name: side[name] for name in ("covariates", "exposure") if name in side}
+    return {"Y": Y, "index": index} | named | ({"extra": extra} if extra else {})
+
+
+def evaluate(
+    model: QEPLVMModel,
+    X: Tensor,
+    rows: Rows,
+    use: str = FIT,
+    find: Finder = _as_it_is,
+    fill: Filler | None = None,
+) -> Run:
+    """Run ``forward`` on the rows, with the latents X, [..., n, width].
+
+    A user's ``forward`` gets draws of X as further rows, so it need not broadcast.
+    """
+    shape, forward = X.shape[:-1], model
+    if X.dim() > 2 and not model.plain:
+        again = torch.arange(len(rows), device=X.device).repeat(shape[:-1].numel())
+        X, rows = X.flatten(0, -2), rows.keep(shape, None, partial(rows.__getitem__, again))
+    run = Run(model, X, rows, use, find, fill)
+    run.shape, arguments = shape, dict(run.arguments)
+    given = arguments.pop("Y"), arguments.pop("index")
+    if use == APART and not model.takes_new_rows and given[1] is None and "extra" not in arguments:
+        forward = partial(QEPLVMModel.forward, model)  # type: ignore[assignment]
+    with run:
+        if widened := {} if forward is not model or model.plain else _widened(model, X.dtype):
+            torch.func.functional_call(model, widened, given, arguments)
+        else:
+            forward(*given, **arguments)
+    return run
+
+
+def _widened(model: nn.Module, dtype: torch.dtype) -> dict[str, Tensor]:
+    """New rows are in float64, so a subclass's own float32 tensors have to be as well."""
+    tensors = [*model.named_parameters(), *model.named_buffers()] if dtype == torch.float64 else []
+    own = (pair for pair in tensors if not pair[0].startswith(("latents.", "layers.")))
+    return {name: part.double() for name, part in own if part.dtype == torch.float32}
