@@ -24,6 +24,7 @@ def qep(
     time: Any = None,
     sequence: Any = None,
     key_added: str = "X_qep",
+    map_key: str | None = None,
     copy: bool = False,
     return_model: bool = False,
     random_state: Any = 0,
@@ -36,6 +37,7 @@ def qep(
     Other options go to ``QEPLVM``. Returns a copy if ``copy``, the estimator if
     ``return_model``, both as a pair if both, and otherwise nothing.
 
+    :param map_key: where in ``obsm`` to write ``map_``, such as ``"X_qep_map"``.
     :param layer: use this layer in place of ``X``. Sparse input stays sparse.
     :param mask_var: the genes to use: a boolean array, a column of ``var``, or ``None`` for
         all. By default, ``var["highly_variable"]`` if it is there.
@@ -51,7 +53,7 @@ def qep(
     lvm.fit(matrix if mask.all() else matrix[:, mask], **side)
     lvm._named(genes, layer).layer_ = layer
     adata = adata.copy() if copy else adata
-    _write(adata, lvm, key_added, layer, lvm.embedding_, lvm.embedding_std_)
+    _write(adata, lvm, key_added, map_key, layer, lvm.embedding_, lvm.embedding_std_)
     if return_model:
         return (adata, lvm) if copy else lvm
     return adata if copy else None
@@ -63,6 +65,7 @@ def ingest(
     *,
     layer: Any = "auto",
     key_added: str = "X_qep",
+    map_key: str | None = None,
     copy: bool = False,
     **side: Any,
 ) -> Any:
@@ -85,7 +88,7 @@ def ingest(
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         mean, std = map(np.asarray, lvm.transform(matrix, return_std=True, **_side(adata, side)))
     adata = adata.copy() if copy else adata
-    _write(adata, lvm, key_added, layer, mean, std)
+    _write(adata, lvm, key_added, map_key, layer, mean, std)
     return adata if copy else None
 
 
@@ -128,7 +131,11 @@ def _side(adata: Any, given: dict[str, Any]) -> dict[str, Any]:
     return side
 
 
-def _write(adata: Any, lvm: QEPLVM, key: str, layer: str | None, mean: Any, std: Any) -> None:
+def _write(
+    adata: Any, lvm: QEPLVM, key: str, map_key: str | None, layer: str | None, mean: Any, std: Any
+) -> None:
+    if map_key is not None:
+        adata.obsm[map_key] = lvm._fit.layout.place(mean)
     adata.obsm[key], adata.obsm[f"{key}_std"] = mean, std
     settings = lvm.get_params(deep=False) | {"layer": layer}
     adata.uns["qep" if key == "X_qep" else key] = {

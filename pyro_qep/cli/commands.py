@@ -138,7 +138,7 @@ def transform(arguments: Namespace) -> None:
     lvm = QEPLVM.load(arguments.model)
     data = _load(arguments, lvm)
     found = lvm.transform(data.values, return_std=True, **data.given())
-    results.write_tables({arguments.out: results.embedding_table(data, *found)})
+    results.write_tables({arguments.out: results.embedding_table(data, lvm, *found)})
 
 
 def impute(arguments: Namespace) -> None:

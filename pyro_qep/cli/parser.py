@@ -171,6 +171,11 @@ def make_parser() -> argparse.ArgumentParser:
     _table_options(fit)
     add = _model_options(fit)
     _richer_options(add)
+    add(
+        "--noise-axes",
+        action=argparse.BooleanOptionalAction,
+        help="embed full noise's factors (default)",
+    )
     add("--encoder", action="store_true", help="embed rows by a network, in one pass")
     add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")
     add("--checkpoint-every", type=_count, metavar="N", help="least steps between checkpoints")

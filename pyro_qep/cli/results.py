@@ -65,10 +65,11 @@ def write_json(content: dict[str, Any], path: Path) -> None:
     path.write_text(text + "\n", "utf-8")
 
 
-def embedding_table(data: Dataset, mean: np.ndarray, std: np.ndarray) -> pd.DataFrame:
+def embedding_table(data: Dataset, lvm: QEPLVM, mean: np.ndarray, std: np.ndarray) -> pd.DataFrame:
     names = [f"z{i + 1}" for i in range(mean.shape[1])]
-    columns = [*names, *(f"{name}_std" for name in names)]
-    return beside(data.side, pd.DataFrame(np.hstack([mean, std]), columns=columns))
+    columns = [*names, *(f"{name}_std" for name in names), "map1", "map2"]
+    values = np.hstack([mean, std, lvm._fit.layout.place(mean)])
+    return beside(data.side, pd.DataFrame(values, columns=columns))
 
 
 def write_fit(
@@ -126,7 +127,9 @@ def _write_results(
         "left_out": data.left_out,
     }
     labels = None if data.label is None else data.side[data.label]
-    write_csv(embedding_table(data, lvm.embedding_, lvm.embedding_std_), scratch / "embedding.csv")
+    write_csv(
+        embedding_table(data, lvm, lvm.embedding_, lvm.embedding_std_), scratch / "embedding.csv"
+    )
     side = data.side.iloc[rows].reset_index(drop=True)
     write_csv(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
     lvm.save(scratch / "model.qep")

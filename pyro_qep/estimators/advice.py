@@ -12,7 +12,6 @@ from ..kinds.counts import is_count_matrix
 from ..text import listed
 from . import inputs
 from .fit import Fit
-from .posterior import ACTIVE_NATS
 from .schema import Schema
 
 
@@ -61,7 +60,7 @@ def warn(message: str, category: type[Warning] = FitWarning) -> None:
 
 def review(fit: Fit) -> None:
     course, settings, size = fit.course, fit.settings, fit.model.n_components
-    steps, active = len(course.elbo_history), int((fit.posterior.relevance > ACTIVE_NATS).sum())
+    steps, active = len(course.elbo_history), fit.posterior.n_active
     if course.interrupted:
         warn(f"Interrupted: kept the best state so far, from step {steps}.", ConvergenceWarning)
     elif not course.converged and steps >= settings["max_iter"] and settings["tol"] > 0:

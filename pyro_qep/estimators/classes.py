@@ -170,6 +170,7 @@ class _Fitter:
     ) -> list[QEPLVM]:
         classifier, n_classes = self.classifier, len(self.classifier.classes_)
         settings = classifier.get_params(deep=False) | {"max_iter": max_iter, "verbose": False}
+        settings["noise_axes"] = False
         del settings["n_jobs"], settings["unlabeled"]
         jobs = (
             delayed(_fit_class)(

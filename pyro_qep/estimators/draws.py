@@ -19,7 +19,10 @@ NOTE = (
 )
 
 
-def svi_to_arviz(lvm: Fitted, X: Any, num_samples: int, random_state: Any, side: dict) -> Any:
+def svi_to_arviz(
+    lvm: Fitted, X: Any, num_samples: int, random_state: Any, side: dict, warped: bool = True
+) -> Any:
+    """``warped`` adds the rows' joint motions to X. The mapping follows, so nothing else moves."""
     fit = lvm._fit
     options.check_count(num_samples, "num_samples")
     table, names = fit.training, fit.row_names
@@ -40,7 +43,15 @@ def svi_to_arviz(lvm: Fitted, X: Any, num_samples: int, random_state: Any, side:
         smoothed: Any = embedder.infer(rows)
         latents = (smoothed.draw(generator) for _ in range(num_samples))
     draws = guide_draws(embedder, latents, rows, generator)
+    if (warp := fit.posterior.warp) is not None and warped:
+        normal = normal_like(local, (num_samples, warp.root.size(-1)), generator)
+        moments = (torch.tensor(part).to(local) for part in (mean, std))
+        draws["X"] += warp.moves(fit.model, next(moments), next(moments), normal).cpu().numpy()
     draws["X"], stats = fit.embedded(draws["X"]), {"log_guide": draws.pop("log_guide")}
+    if fit.posterior.factors is not None:
+        own: Any = fit.factor_moments(table, mean)
+        normal = normal_like(local, (num_samples, *own[0].shape), generator)
+        draws["X"][..., fit.noise_axes] = own[0] + own[1] * normal.cpu().numpy()
     observed = read(table.source, slice(None)).astype(float)
     return labelled(lvm, draws, stats, observed, names, method="SVI", note=NOTE)
 

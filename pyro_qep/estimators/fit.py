@@ -11,15 +11,19 @@ from torch import Tensor
 
 from ..data.rows import Rows
 from ..data.table import Table
+from ..inference import layout
+from ..inference.layout import Layout
 from ..inference.rows import predict
 from ..inference.rows.embed import Embedder
 from ..inference.rows.integrals import Integral, RowEmbedder
 from ..inference.rows.sequences import SequenceEmbedder, embedder_for
 from ..lvm import QEPLVMGuide, QEPLVMModel
 from . import options
-from .posterior import Posterior
+from .posterior import Posterior, factor_moments
 from .schema import Schema
 from .settings import Settings
+
+_BLOCK = 2**14  # rows
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Fit:
     course: Course
     training: Table | None = None  # if it is small enough to keep
     row_names: list[Any] | None = None
+    places: np.ndarray | None = None  # of the rows on the map, if a file held them
 
     @property
     def model(self) -> QEPLVMModel:
@@ -60,6 +65,55 @@ class Fit:
         """From the prior's coordinates to those of ``embedding_``."""
         found = latent.take(self.posterior.axis_order, -1).astype(float, copy=False)
         return np.divide(found, self.lengthscale[self.posterior.axis_order], out=found)
+
+    @property
+    def noise_axes(self) -> slice:
+        """The columns of the embedding that hold the noise's factors."""
+        first, factors = self.posterior.n_active, self.posterior.factors
+        return slice(first, first + (0 if factors is None else len(factors.variances)))
+
+    def widened(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+        """The guide's deviations, with the rows' joint motions."""
+        if (warp := self.posterior.warp) is None:
+            return std
+        like = self.model.origin.double()
+        parts = zip(*(torch.as_tensor(part).split(_BLOCK) for part in (mean, std)), strict=True)
+        return np.vstack([warp.widened(self.model, m.to(like), s.to(like)).cpu() for m, s in parts])
+
+    def coordinates(self, mean: np.ndarray, std: np.ndarray, factors: Any) -> list[np.ndarray]:
+        """Means and deviations as in ``embedding_``, from the latents' and the factors'."""
+        found = [self.embedded(mean), self.embedded(std)]
+        for part, own in zip(found, () if factors is None else factors, strict=False):
+            part[:, self.noise_axes] = own
+        return found
+
+    def factor_moments(self, table: Table, mean: np.ndarray) -> np.ndarray | None:
+        own = self.posterior.factors
+        return own and factor_moments(own, self.embedder(), table, mean)
+
+    def embed(self, table: Table) -> list[np.ndarray]:
+        mean, std = self.embedder().over(table)
+        return self.coordinates(mean, self.widened(mean, std), self.factor_moments(table, mean))
+
+    def from_embedding(self, points: np.ndarray, **side: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The rows at coordinates like ``embedding_``'s, [n, Q], and the mapping's spread."""
+        latent, own, factors = points.copy(), points[:, self.noise_axes], self.posterior.factors
+        latent[:, self.noise_axes] = 0
+        latent = latent[:, self.posterior.axis_order.argsort()] * self.lengthscale
+        shift = 0.0 if factors is None else own @ factors.loadings.numpy() * self.schema.scale
+        return self.decoded_rows(latent, shift, **side)
+
+    @cached_property
+    def layout(self) -> Layout:
+        posterior, (mean, std) = self.posterior, self.posterior.moments
+        points = self.coordinates(mean, std, posterior.factor_moments)[0]
+        some = np.argsort(points[:, 0], kind="stable")[:: -(-len(points) // layout.MOST_ROWS)]
+        if self.places is not None:
+            return Layout(points[some], self.places)
+        rows = self.decode(mean[some, : self.model.n_components])[0] / self.schema.units
+        if posterior.factors is not None:
+            rows += points[some, self.noise_axes] @ posterior.factors.loadings.numpy()
+        return Layout(points[some], layout.lay_out(points[some], rows))
 
     def embedder(self) -> RowEmbedder | SequenceEmbedder:
         return embedder_for(self.guide, torch.tensor(self.posterior.anchors))
@@ -95,9 +149,9 @@ class Fit:
         mean, variance = (p.cpu().numpy() for p in predict.decode(*self._tensors(latent, side)))
         return self.schema.unscaled(mean), np.sqrt(variance) * self.schema.scale
 
-    def decoded_rows(self, latent: Any, **side: np.ndarray) -> tuple[Any, np.ndarray]:
+    def decoded_rows(self, latent: Any, shift: Any = 0.0, **side: Any) -> tuple[Any, np.ndarray]:
         """The same, with the likeliest level in each column of levels."""
         mean, spread = self.decode(latent, **side)
         if levels := self.schema.columns.with_levels:
             mean[:, levels] = predict.likeliest(*self._tensors(latent, side))[:, levels].cpu()
-        return self.schema.decode(mean), spread
+        return self.schema.decode(mean + shift), spread

@@ -12,7 +12,7 @@ from ..data.table import Table
 from ..lvm import QEPLVMModel
 from . import inputs, loadings
 from .fit import Fit
-from .posterior import ACTIVE_NATS, relevance
+from .posterior import relevance
 
 
 class Fitted(BaseEstimator):
@@ -43,10 +43,12 @@ class Fitted(BaseEstimator):
         self.side_names_ = schema.side.names
 
         edges = np.cumsum(list(model.latents.widths.values()))[:-1]
-        (self.latent_mean_, self.latent_std_), *hidden = np.split(posterior.moments, edges, 2)
-        self.embedding_, self.embedding_std_ = fit.embedded(posterior.moments)
+        (mean, std), *hidden = np.split(posterior.moments, edges, 2)
+        self.latent_mean_, self.latent_std_ = mean, (std := fit.widened(mean, std))
+        self.embedding_, self.embedding_std_ = fit.coordinates(mean, std, posterior.factor_moments)
         self.axis_order_, self.relevance_ = posterior.axis_order, posterior.relevance
-        self.n_active_dims_ = int((self.relevance_ > ACTIVE_NATS).sum())
+        self.n_active_dims_ = posterior.n_active
+        self.n_noise_axes_ = fit.noise_axes.stop - fit.noise_axes.start
         metrics, found = (
             np.split(model.lengthscales().numpy(), edges)[1:],
             [relevance(*h) for h in hidden],

@@ -25,5 +25,11 @@ def standardised_loadings(fit: Fit) -> np.ndarray:
     unsure = (std**2).mean(0) * float(fit.guide.typical_share())
     stretch = 1 + np.minimum(unsure / np.maximum(spread**2, 1e-300), 1)
     found = signs * np.sqrt(shares * decoded.var(0)) * stretch[:, None]
-    found /= np.sqrt(max((found**2).sum() / fit.schema.total_variance, 1))
-    return found[fit.posterior.axis_order].T
+    found, factors, scores = (
+        found[fit.posterior.axis_order],
+        fit.posterior.factors,
+        fit.posterior.factor_moments,
+    )
+    if factors is not None and scores is not None:
+        found[fit.noise_axes] = factors.loadings.numpy() * scores[0].std(0)[:, None]
+    return found.T / np.sqrt(max((found**2).sum() / fit.schema.total_variance, 1))

@@ -9,10 +9,10 @@ from torch import nn
 from ..data.side import outside_inference_mode, with_side
 from ..files import PathLike
 from . import inputs, storage, training
-from .methods import Methods
+from .maps import Mapped
 
 
-class QEPLVM(Methods):
+class QEPLVM(Mapped):
     """The Bayesian Q-exponential-process latent variable model; the GP-LVM at ``q=2``.
 
     Tables are arrays, memory maps, sparse matrices, tensors or data frames, with NaN for a
@@ -26,6 +26,7 @@ class QEPLVM(Methods):
         the paper's model.
     :param noise: one ``"shared"`` variance, one for each ``"column"``, or a ``"full"`` covariance.
         With ``"auto"`` the residuals choose.
+    :param noise_axes: give the embedding's spare axes to the leading factors of full noise.
     :param likelihood: ``"continuous"``, ``"counts"``, ``"binary"``, ``"ordinal"``,
         ``"categorical"``, a ``parts.Likelihood`` of your own, a dictionary of those by column, or
         ``"auto"`` to read them from the table. In a dictionary, a list of levels means ordinal.
@@ -62,6 +63,7 @@ class QEPLVM(Methods):
     :ivar axis_order_: column i of ``embedding_`` is column ``axis_order_[i]`` of ``latent_mean_``.
     :ivar relevance_: per axis, the mean information in nats that a row's posterior holds.
     :ivar n_active_dims_: axes with a relevance above 0.35 nats.
+    :ivar n_noise_axes_: the columns of ``embedding_``, after the active ones, that hold factors.
     :ivar noise_, noise_std_: the kind of noise, and each column's deviation in the data's units.
     :ivar likelihood_: each column's kind.
     :ivar hidden_embeddings_, hidden_relevance_: lists by hidden layer, axes sorted by relevance.
@@ -78,6 +80,7 @@ class QEPLVM(Methods):
         latent_q: float | str | None = None,
         coupling: str = "row",
         noise: str = "auto",
+        noise_axes: bool = True,
         likelihood: Any = "continuous",
         views: dict[str, Any] | None = None,
         hidden: tuple[int, ...] = (),
@@ -110,6 +113,7 @@ class QEPLVM(Methods):
         self.noise_floor, self.verbose, self.scoring = noise_floor, verbose, scoring
         self.views, self.hidden, self.covariate_effect = views, hidden, covariate_effect
         self.noise, self.likelihood, self.latent_prior = noise, likelihood, latent_prior
+        self.noise_axes = noise_axes
 
     def __sklearn_tags__(self) -> Any:
         return inputs.tagged(super().__sklearn_tags__(), self)

@@ -21,8 +21,7 @@ class Methods(TransformerMixin, Fitted):
     @with_side
     def transform(self, X: Any, return_std: bool = False, **side: Any) -> Any:
         """Embed rows in the coordinates of ``embedding_``; with ``return_std``, also spreads."""
-        table = self._table(X, **side)
-        mean, std = map(self._fit.embedded, self._fit.embedder().over(table))
+        mean, std = self._fit.embed(self._table(X, **side))
         return (mean, std) if return_std else mean
 
     @with_side
@@ -107,10 +106,9 @@ class Methods(TransformerMixin, Fitted):
         points = check_array(to_numpy(X), dtype=float)
         if points.shape[1] > len(self.axis_order_):
             raise ValueError(f"X has {points.shape[1]} axes and the model {len(self.axis_order_)}")
-        latent = np.zeros((len(points), len(self.axis_order_)))
-        latent[:, self.axis_order_[: points.shape[1]]] = points
+        points = np.pad(points, ((0, 0), (0, len(self.axis_order_) - points.shape[1])))
         side = self._fit.schema.side.for_decoding(len(points), covariates)
-        mean, std = self._fit.decoded_rows(latent * self._fit.lengthscale, **side)
+        mean, std = self._fit.from_embedding(points, **side)
         return (mean, std) if return_std else mean
 
     @outside_inference_mode

@@ -23,6 +23,7 @@ SCORINGS = ("auto", *INTEGRALS)
 #: The options that an earlier format lacks, at the values that its models have.
 AS_BEFORE: dict[str, Any] = {
     "noise": "shared",
+    "noise_axes": False,
     "likelihood": "continuous",
     "hidden": (),
     "views": None,

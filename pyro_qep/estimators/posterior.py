@@ -1,21 +1,25 @@
 """The training rows' posterior, and what follows from it, once a pair is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
+from ..data.rows import Rows
 from ..data.table import Table
 from ..inference.fitting import ANCHORS, anchors_of
+from ..inference.rows import factors, warps
 from ..inference.rows.embed import Embedder
+from ..inference.rows.factors import Factors
 from ..inference.rows.sequences import embedder_for
+from ..inference.rows.warps import Warp
 from ..inference.train import symmetries
 from ..lvm import QEPLVMGuide
 from ..parts import mixture
 
 #: An axis is active above this relevance: the rows then differ by more than they are uncertain.
 ACTIVE_NATS = 0.35
-_VIEWED_ROWS = 500
+_VIEWED_ROWS, _FACTOR_CELLS = 500, 2**20
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,17 @@ class Posterior:
     axis_order: np.ndarray
     relevance: np.ndarray
     view_relevance: np.ndarray
+    warp: Warp | None = None
+    factors: Factors | None = None
+    factor_moments: np.ndarray | None = None  # [2, N, m]
+
+    @property
+    def n_active(self) -> int:
+        return int((self.relevance > ACTIVE_NATS).sum())
+
+    def reordered(self, order: np.ndarray) -> "Posterior":
+        own = None if self.factor_moments is None else self.factor_moments[:, order]
+        return replace(self, moments=self.moments[:, order], factor_moments=own)
 
 
 def relevance(mean: np.ndarray, std: np.ndarray, share: float = 1.0) -> np.ndarray:
@@ -94,3 +109,31 @@ def read(
         drawn = torch.from_numpy(moments)[:, some[: mixture.MOST_ROWS], top].to(model.origin.device)
         model.latents.learned.value = mixture.learn(drawn[0], drawn[1] ** 2 * share)
     return Posterior(moments, anchors, order, found, by_view)
+
+
+def factor_moments(found: Factors, embedder: Embedder, table: Table, X: np.ndarray) -> np.ndarray:
+    like = embedder.like
+    blocks = ((torch.tensor(X[b]).to(like), table.rows(b, like)) for b in embedder.blocks(len(X)))
+    return torch.cat([found.at(embedder, *block) for block in blocks], 1).cpu().numpy()
+
+
+def completed(found: Posterior, guide: QEPLVMGuide, table: Table, noise_axes: bool) -> Posterior:
+    """With what the guide leaves out: the rows' joint motions, and the noise's own axes."""
+    model, mean = guide.model, found.moments[0]
+    if not model.stock or not model.latents.independent or model.hidden:
+        return found
+    embedder = Embedder(guide, model.origin[None])
+
+    def some(count: int) -> tuple[torch.Tensor, Rows]:
+        index = np.arange(0, len(table), -(-len(table) // count))
+        return torch.tensor(mean[index]).to(embedder.like), table.rows(index, embedder.like)
+
+    axes = torch.tensor(found.axis_order[: min(found.n_active, warps.MOST_AXES)])
+    if len(axes) and not model.latents.side(slice(0)):
+        found = replace(found, warp=warps.respond(embedder, *some(warps.MOST_ROWS), axes))
+    if noise_axes and model.noise_kind() == "full" and symmetries.is_free(guide):
+        rows = some(max(_FACTOR_CELLS // table.n_columns, _VIEWED_ROWS))
+        if own := factors.learn(embedder, *rows, found.n_active):
+            moments = factor_moments(own, embedder, table, mean)
+            found = replace(found, factors=own, factor_moments=moments)
+    return found

@@ -25,6 +25,7 @@ class Settings:
     noise: str
     n_inducing: int
     noise_floor: float
+    constant: tuple[int, ...] = ()  # the columns that no layer explains
 
     def __getitem__(self, name: str) -> Any:
         return self.given[name]
@@ -51,7 +52,11 @@ class Settings:
         side: dict[str, Any] = {
             n: torch.tensor(table.side[n]) for n in KEPT_SIDE if n in table.side
         }
-        views, hidden = schema.columns.views, self["hidden"]
+        views, hidden = list((schema.columns.views or {}).values()), self["hidden"]
+        if constant := set(self.constant):
+            views = [
+                [j for j in own if j not in constant] for own in views or [range(table.n_columns)]
+            ]
         model = (QEPLVMModel if shallow else self.model_class)(
             len(table),
             table.n_columns,
@@ -59,7 +64,7 @@ class Settings:
             hidden=() if shallow else hidden,
             noise=self.noise,
             likelihood=schema.columns.kinds or "continuous",
-            views=list(views.values()) if views else None,
+            views=views or None,
             kernel=copy.deepcopy(self["kernel"]),
             n_inducing=self.n_inducing,
             n_covariates=schema.side.covariates.size,

@@ -16,6 +16,8 @@ from ..data.arrays import to_numpy
 from ..data.side import Covariates, Side
 from ..data.table import Table
 from ..files import PathLike, read_archive, write_archive
+from ..inference.rows.factors import Factors
+from ..inference.rows.warps import Warp
 from ..kinds import Columns
 from ..lvm import QEPLVMGuide
 from . import options
@@ -30,6 +32,7 @@ Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 _SCALING = "center", "scale", "units"
 _POSTERIOR = "posterior", "anchors", "axis_order", "relevance", "view_relevance"
+_OPTIONAL = {"warp": Warp, "factors": Factors}
 _FREE = "checkpoint", "checkpoint_every", "scoring"  # The fit is the same whatever these are.
 _OWN = "own module"
 _DICTIONARIES = "likelihood", "views"
@@ -118,6 +121,7 @@ def pack(lvm: Fitted) -> Packed:
         "noise": settings.noise,
         "noise_floor": settings.noise_floor,
         "n_inducing": settings.n_inducing,
+        "constant": settings.constant,
         "total_variance": schema.total_variance,
         "converged": course.converged,
         "start_bounds": course.start_bounds,
@@ -132,7 +136,13 @@ def pack(lvm: Fitted) -> Packed:
         "row_names": fit.row_names,
     }
     arrays |= {name: getattr(schema, name) for name in _SCALING}
-    arrays |= dict(zip(_POSTERIOR, vars(fit.posterior).values(), strict=True))
+    arrays |= dict(zip(_POSTERIOR, vars(fit.posterior).values(), strict=False))
+    for name in _OPTIONAL:
+        tensors = vars(own) if (own := getattr(fit.posterior, name)) else {}
+        arrays |= {f"{name}.{field}": part.numpy() for field, part in tensors.items()}
+    places = fit.layout.places if "layout" in vars(fit) else fit.places
+    rest = {"factor_moments": fit.posterior.factor_moments, "places": places}
+    arrays |= {name: part for name, part in rest.items() if part is not None}
     arrays |= {"elbo_history": course.elbo_history, "q_history": course.q_history}
     arrays |= {name: value.cpu().numpy() for name, value in _pair(fit.guide).state_dict().items()}
     kept = {} if fit.training is None else {"source": fit.training.source, **fit.training.side}
@@ -163,6 +173,14 @@ def _schema(header: dict[str, Any], arrays: dict[str, np.ndarray], given: dict[s
     return Schema(columns, side, center, scale, units, total, names, layer)
 
 
+def _posterior(arrays: dict[str, np.ndarray]) -> Posterior:
+    rest: dict[str, Any] = {"factor_moments": arrays.get("factor_moments")}
+    for name, kind in _OPTIONAL.items():
+        if saved := _under(f"{name}.", arrays):
+            rest[name] = kind(**{field: torch.from_numpy(part) for field, part in saved.items()})
+    return Posterior(*map(arrays.__getitem__, _POSTERIOR), **rest)
+
+
 def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dict) -> Model:
     header, arrays = _from_version_1(*packed) if version == 1 else packed
     # Before version 3, new rows never went through a subclass's forward.
@@ -176,10 +194,10 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
     given = unpack_options(cls, packed, device, own)
     schema, posterior = (
         _schema(header, arrays, given),
-        Posterior(*map(arrays.__getitem__, _POSTERIOR)),
+        _posterior(arrays),
     )
     resolved = (header[name] for name in ("noise", "n_inducing", "noise_floor"))
-    settings = Settings(given, cls.model_class, *resolved)
+    settings = Settings(given, cls.model_class, *resolved, tuple(header.get("constant", ())))
     blank = np.broadcast_to(0.0, (posterior.moments.shape[1], header["n_features"]))
     outline = Table(blank, schema.center, schema.scale, _under("model.latents.", arrays))
     with warnings.catch_warnings():  # What the model warns of was said when it was fitted.
@@ -194,7 +212,16 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
     training = Table(kept.pop("source"), schema.center, schema.scale, kept) if kept else None
     histories = arrays["elbo_history"], arrays["q_history"]
     course = Course(*histories, header["start_bounds"], header["converged"])
-    fit = Fit(schema, settings, guide, posterior, course, training, header["row_names"])
+    fit = Fit(
+        schema,
+        settings,
+        guide,
+        posterior,
+        course,
+        training,
+        header["row_names"],
+        arrays.get("places"),
+    )
     return cls(**given)._hold(fit)
 
 

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from sklearn.utils.validation import check_array
 
+from ..data import canonical
 from ..data.arrays import to_numpy, to_table
 from ..data.scaling import Spreads
 from ..data.side import Side
@@ -16,7 +18,7 @@ from ..data.table import Table, blocks, read
 from ..inference.fitting import Fitting
 from ..inference.train.checkpoint import Checkpoint
 from ..inference.train.workers import Workers
-from ..kinds import Columns
+from ..kinds import Columns, Kind
 from ..lvm import QEPLVMGuide, inspect
 from ..parts import Likelihood
 from . import advice, inputs, options, posterior
@@ -66,7 +68,7 @@ def _fingerprint(given: dict[str, Any], table: Table) -> str:
     settings = {
         name: value
         for name, value in given.items()
-        if name not in [*_HARMLESS.split(), "scoring", "latent_prior"]
+        if name not in [*_HARMLESS.split(), "scoring", "latent_prior", "noise_axes"]
         and (name, value) not in options.AS_BEFORE.items()
     }
     seed = given["random_state"] if isinstance(given["random_state"], int | np.integer) else None
@@ -94,6 +96,16 @@ def _inspected(schema: Schema, settings: Settings, table: Table, encoder: bool) 
     return guide
 
 
+def _less_constants(schema: Schema, settings: Settings, table: Table) -> tuple[Schema, Settings]:
+    """One noise for all columns keeps them, as it does an image's corners."""
+    kinds, scale = schema.columns.kinds, schema.scale.copy()
+    constant = [j for j in canonical.constant_columns(table) if not kinds or kinds[j] == Kind()]
+    if settings.noise == "shared" or settings["coupling"] == "joint" or len(constant) == len(scale):
+        return schema, settings
+    scale[constant] = 1
+    return replace(schema, scale=scale), replace(settings, constant=tuple(constant))
+
+
 def train(schema: Schema, settings: Settings, table: Table, warm: QEPLVMGuide | None = None) -> Fit:
     """Train on a checked table, from the starts or from the pair ``warm``."""
     workers, init = Workers(settings["distributed"]), settings["init"]
@@ -108,6 +120,16 @@ def train(schema: Schema, settings: Settings, table: Table, warm: QEPLVMGuide | 
         fingerprint = _fingerprint(settings.given, table)
         checkpoint = Checkpoint(path, settings["checkpoint_every"], fingerprint, workers)
         seed = checkpoint.seed(seed)
+    order = np.arange(len(table))
+    if not (checkpoint and checkpoint.older):
+        order, (schema, settings) = (
+            canonical.row_order(table),
+            _less_constants(schema, settings, table),
+        )
+        table, init = (
+            replace(table, scale=schema.scale),
+            init if isinstance(init, str) else init[order],
+        )
     shallow = partial(settings.pair, schema, encoder=False, shallow=True)
     fitting = Fitting(
         build=partial(_inspected, schema, settings),
@@ -123,8 +145,17 @@ def train(schema: Schema, settings: Settings, table: Table, warm: QEPLVMGuide | 
         checkpoint=checkpoint,
     )
     numbered = replace(table, side=table.side | {"index": np.arange(len(table))})
-    with fitting.run(numbered, warm) as trainer:
+    shuffled = (np.diff(order) < 0).any()
+    with fitting.run(numbered := numbered.subset(order) if shuffled else numbered, warm) as trainer:
         found = posterior.read(trainer.guide, numbered, schema.columns.views, settings.mixture)
+        found = posterior.completed(found, trainer.guide, numbered, settings["noise_axes"])
+    if shuffled:
+        found, back = found.reordered(order.argsort()), torch.from_numpy(order.argsort())
+        for part in (
+            *trainer.guide.store.by_row(),
+            *trainer.model.latents.side(slice(None)).values(),
+        ):
+            part.data.copy_(part[back.to(part.device)])
     converged, (bounds, shapes) = trainer.schedule.converged, trainer.history.T.copy()
     stopped = trainer.interrupted
     course = Course(bounds, shapes, fitting.start_bounds, converged and not stopped, stopped)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..diagnostics import INVARIANTS, convergence, problems, symmetry
 from . import options
+from .draws import svi_to_arviz
 from .lvm import QEPLVM
 from .nuts import Sampler, fit_small
 
@@ -92,7 +93,8 @@ def _agreement(part: pd.DataFrame) -> dict[str, float]:
 
 def _svi_invariants(lvm: QEPLVM, seed: int) -> dict[str, np.ndarray]:
     """As for NUTS, a fitted value is the mean of f given X, not a draw of f."""
-    X = lvm.to_arviz(num_samples=1000, random_state=seed).posterior["X"].to_numpy()[0]
-    fitted = np.stack([lvm.inverse_transform(draw) for draw in X])
+    found = (svi_to_arviz(lvm, None, 1000, seed, {}, warped) for warped in (True, False))
+    X, pinned = (data.posterior["X"].to_numpy()[0] for data in found)
+    fitted = lvm.inverse_transform(np.vstack(pinned)).reshape(*X.shape[:2], -1)
     noise = np.full(2, lvm.model_.noise.variance().item())
     return {"distance": symmetry.distances(X), "fitted": fitted, "noise": noise}

@@ -149,7 +149,7 @@ class Run(Messenger):
             return found.sum()
         if found.shape != self.X.shape[:-1]:
             found = found.movedim(by_row[0], 0).reshape(n_rows, -1).sum(1)
-        return found.view(self.shape)
+        return found.expand(self.X.shape[:-1]).reshape(self.shape)
 
     def terms(self, names: Iterable[str] | None = None, **how: Any) -> dict[str, Tensor]:
         """Of the named sites, or of all."""

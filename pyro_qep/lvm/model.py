@@ -1,6 +1,7 @@
 """The sparse QEP-LVM as a Pyro model."""
 
 import inspect
+import math
 from typing import Any, Self
 
 import pyro
@@ -11,7 +12,7 @@ from torch.distributions import constraints, transform_to
 
 from ..parameters import announce
 from ..parts import Latents, Layer, Rows, SparseMapping
-from ..parts.effects import purpose
+from ..parts.effects import APART, purpose
 from ..parts.likelihoods.covariance import KINDS
 from ..parts.shape import LEARN
 from . import assembly
@@ -102,7 +103,7 @@ class QEPLVMModel(nn.Module):
 
     @classmethod
     def from_parts(cls, latents: Latents, layers: list[Layer], n_columns: int) -> Self:
-        """A model of your own parts. Several outputs must share out the columns among them."""
+        """A model of your own parts. A column that no output takes is constant, at 0."""
         model = cls.__new__(cls)
         model._join(latents, layers, n_columns)
         return model
@@ -116,6 +117,10 @@ class QEPLVMModel(nn.Module):
             self.refuse("covariates or a prior for each row")
         depth = len(latents.widths) - 1
         self.hidden, self.outputs = layers[:depth], layers[depth:]
+        taken = [
+            range(n_columns) if x.columns is None else x.columns.tolist() for x in self.outputs
+        ]
+        self.constant = sorted(set(range(n_columns)).difference(*taken))
         self.register_load_state_dict_pre_hook(rename)
         self.register_load_state_dict_pre_hook(_declare_saved)
 
@@ -139,6 +144,8 @@ class QEPLVMModel(nn.Module):
         for layer in self.hidden:
             X = layer(X, rows, Y, plate)
         parts = [layer(X, rows, Y, plate) for layer in self.outputs]
+        if self.constant and purpose() == APART:
+            pyro.factor("constant", self.departures(rows).sum(-1))
         return self.join(parts) if Y is None else Y
 
     def rows(
@@ -194,11 +201,17 @@ class QEPLVMModel(nn.Module):
         return transform(getattr(self, key))
 
     def join(self, parts: list[Tensor]) -> Tensor:
-        """The layers' columns, side by side in the table's order."""
+        """The layers' columns, side by side in the table's order. A constant one is 0."""
         if self.layers[-1].columns is None:
             return parts[-1]
-        order = torch.cat([layer.columns for layer in self.outputs]).argsort()
-        return torch.cat([part.to(parts[0]) for part in parts], -1)[..., order]
+        found = parts[0].new_zeros(*parts[0].shape[:-1], self.n_columns)
+        for layer, part in zip(self.outputs, parts, strict=True):
+            found[..., layer.columns] = part.to(found)
+        return found
+
+    def departures(self, rows: Rows) -> Tensor:
+        """Log probabilities of the ``constant`` columns' cells, by the rule of succession."""
+        return (rows.values[:, self.constant] != 0).to(rows.values) * -math.log(self.n_rows + 1)
 
     def refuse(self, feature: str) -> None:
         for layer in self.layers:

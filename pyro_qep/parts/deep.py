@@ -40,14 +40,28 @@ class DeepLatents(Latents):
 
 
 class HiddenNoise(RowNoise):
-    """A variance for each hidden axis. Their signals keep one prior, as the axes have one scale."""
+    """A variance for each hidden axis. Their signals keep one prior, as the axes have one scale.
+
+    The next layer can bend Gaussian noise into a small table as well as it can a signal, and the
+    bound would then switch this layer off. So a ``ceiling`` may hold each variance down.
+    """
+
+    learning_rate = 0.0  # Its size is refitted in closed form.
+    ceiling: Tensor
 
     def __init__(self, n_columns: int, q: float | str) -> None:
         super().__init__(n_columns, q, kind="column", floor=1e-4)
         self.q = Shape(q, LOWEST_Q)
+        self.register_buffer("ceiling", torch.full((n_columns,), 1e30, dtype=torch.float64))
 
-    def _with_gains(self, frame: Any) -> Any:
-        return replace(frame, gain=frame.scale**-2)
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        state.setdefault(f"{prefix}ceiling", self.ceiling)  # Format version 2 has none.
+        super()._load_from_state_dict(state, prefix, *rest)
+
+    def _adjusted(self, frame: Any, variance: Tensor) -> tuple[Any, Tensor]:
+        own = torch.minimum(frame.variances() * variance, self.ceiling)
+        variance = own.log().mean().exp()
+        return replace(frame, scale=(own / variance).sqrt(), gain=variance / own), variance
 
 
 class HiddenLayer(Layer):

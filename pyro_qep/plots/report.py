@@ -10,8 +10,6 @@ from matplotlib.figure import Figure
 from ..estimators import QEPLVM
 from . import fit, shapes, space, time
 
-_FEWEST_MAPPED = 100
-
 
 def fit_report(
     lvm: QEPLVM,
@@ -24,10 +22,10 @@ def fit_report(
     figure = Figure(figsize=(16, 10), dpi=100, layout="constrained")
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.7, 1))[:, 0]
     beside: list[Callable[..., Any]] = []
-    if lvm.n_active_dims_ > 2 and len(lvm.embedding_) >= _FEWEST_MAPPED:
-        beside.append(partial(space.overview, lvm, labels))
-    elif lvm.n_active_dims_ > 2:
-        beside.append(partial(space.latent, lvm, labels, axes=(0, 2)))
+    if lvm.n_active_dims_ > 2:
+        beside.append(
+            lambda ax: space.overview(lvm, labels, ax=ax).set_title("The map of all axes")
+        )
     if image_shape and lvm.embedding_.shape[1] > 1:
         beside.append(
             lambda ax: shapes.decoded_grid(lvm, image_shape, size=14, ax=ax).set_title(
@@ -37,7 +35,7 @@ def fit_report(
     if not lvm.model_.latents.independent:
         beside.append(partial(time.trajectories, lvm))
     main, *others = top.subplots(1, 1 + len(beside), squeeze=False)[0]
-    space.latent(lvm, labels, ax=main)
+    space.latent(lvm, labels, axes=(0, 1), ax=main)
     main.set_title("Ellipses: two standard deviations. Darker: the decoder is less sure.")
     for draw, ax in zip(beside, others, strict=True):
         draw(ax=ax)

@@ -8,15 +8,13 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.patheffects import withStroke
-from sklearn import config_context
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM
-from ..inference.start.layouts import neighbour_map
 from .labels import MOST_LABELS, axes_or_new, colours, legend, literal
 
-_MOST_ELLIPSES, _MOST_MAPPED = 500, 2000
+_MOST_ELLIPSES = 500
 
 
 def plane(lvm: QEPLVM, axes: tuple[int, int], first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -41,16 +39,20 @@ def latent(
     lvm: QEPLVM,
     labels: Any = None,
     *,
-    axes: tuple[int, int] = (0, 1),
+    axes: tuple[int, int] | None = None,
     background: bool = True,
     ax: Axes | None = None,
 ) -> Axes:
     """Two axes of ``embedding_``, with ellipses of two standard deviations on up to 500 rows.
 
     The background is darker where the decoder's predictive spread is larger. If only one axis is
-    active, it is drawn against the row number.
+    active, it is drawn against the row number. If more than two are, and no ``axes`` are named,
+    this draws the map.
     """
     check_is_fitted(lvm)
+    if axes is None and lvm.n_active_dims_ > 2:
+        return overview(lvm, labels, ax=ax)
+    axes = (0, 1) if axes is None else axes
     mean, std, n_rows = lvm.embedding_, lvm.embedding_std_, len(lvm.embedding_)
     if labels is not None and len(labels) != n_rows:
         raise ValueError(f"there are {len(labels)} labels for {n_rows} rows")
@@ -62,18 +64,7 @@ def latent(
     ax = axes_or_new(ax, (7.5, 5.5))
     tints, order = _scatter(ax, labels, points)
     some = order[:_MOST_ELLIPSES]
-    ellipses = EllipseCollection(
-        4 * sizes[some, 0],
-        4 * sizes[some, 1],
-        np.zeros(len(some)),
-        units="xy",
-        offsets=points[some],
-        offset_transform=ax.transData,
-        facecolors=np.c_[tints[some], np.full(len(some), 0.12)],
-        edgecolors=np.c_[tints[some], np.full(len(some), 0.35)],
-        linewidths=0.5,
-    )
-    ax.add_collection(ellipses, autolim=False)
+    _ellipses(ax, points[some], 4 * sizes[some], tints[some])
     if background and not flat:
         _decoder_spread(ax, lvm, axes)
     ax.set(xlabel=f"z{axes[0] + 1}", ylabel="row" if flat else f"z{axes[1] + 1}")
@@ -81,27 +72,31 @@ def latent(
 
 
 def overview(lvm: QEPLVM, labels: Any = None, *, ax: Axes | None = None) -> Axes:
-    """All axes of ``embedding_`` in one picture, by t-SNE, on up to 2,000 rows.
-
-    It is no part of the model. It keeps neighbours together; its distances mean little.
-    """
-    check_is_fitted(lvm)
-    n_rows = len(lvm.embedding_)
-    if labels is not None and len(labels) != n_rows:
-        raise ValueError(f"there are {len(labels)} labels for {n_rows} rows")
-    some, ax = (
-        np.random.default_rng(0).permutation(n_rows)[:_MOST_MAPPED],
-        axes_or_new(ax, (7.5, 5.5)),
-    )
-    with config_context(transform_output="default"):
-        points = neighbour_map(lvm.embedding_[some], 2, 0)
-    _scatter(ax, None if labels is None else pd.Series(labels).iloc[some], points)
-    ax.set(
-        xticks=[],
-        yticks=[],
-        title=f"t-SNE of all {lvm.n_active_dims_} active axes: only neighbours count",
-    )
+    """``map_``: all axes in one picture, with ellipses of one standard deviation on some rows."""
+    places = lvm.map_
+    if labels is not None and len(labels) != len(places):
+        raise ValueError(f"there are {len(labels)} labels for {len(places)} rows")
+    tints, order = _scatter(ax := axes_or_new(ax, (7.5, 5.5)), labels, places)
+    some = order[: _MOST_ELLIPSES // 10]
+    spreads = lvm._placed(lvm.embedding_[some], lvm.embedding_std_[some])[1]
+    _ellipses(ax, places[some], 2 * spreads, tints[some])
+    ax.set(xticks=[], yticks=[], xlabel="map1", ylabel="map2")
     return ax
+
+
+def _ellipses(ax: Axes, points: np.ndarray, widths: np.ndarray, tints: np.ndarray) -> None:
+    ellipses = EllipseCollection(
+        widths[:, 0],
+        widths[:, 1],
+        np.zeros(len(points)),
+        units="xy",
+        offsets=points,
+        offset_transform=ax.transData,
+        facecolors=np.c_[tints, np.full(len(points), 0.12)],
+        edgecolors=np.c_[tints, np.full(len(points), 0.35)],
+        linewidths=0.5,
+    )
+    ax.add_collection(ellipses, autolim=False)
 
 
 def _scatter(ax: Axes, labels: Any, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,7 @@ def folder(tmp_path_factory):
 
 def test_fit_writes_the_results(folder):
     embedding = pd.read_csv(folder / "run/embedding.csv")
-    assert list(embedding) == ["label", "z1", "z2", "z1_std", "z2_std"]
+    assert list(embedding) == ["label", "z1", "z2", "z1_std", "z2_std", "map1", "map2"]
     assert set(embedding["label"]) == {"'=high", "_low $x^$"}
     assert abs(stats.spearmanr(embedding["z1"], POSITION).statistic) > 0.99
     assert (

@@ -131,4 +131,5 @@ def completion(
 def surprise(embedder: Embedder, rows: Rows, found: RowPosterior) -> Tensor:
     """Each cell's distance from its fit, in typical deviations of a cell; NaN in the gaps."""
     (distance,) = _by_layer(embedder.run(found.mean, rows), lambda one, f, y: one.surprise(f, y))
+    distance[:, embedder.model.constant] = (-2 * embedder.model.departures(rows)).sqrt()
     return distance if rows.observed is None else distance.masked_fill(rows.observed == 0, math.nan)

@@ -14,6 +14,7 @@ from . import layouts
 
 _SPREAD, _LENGTHSCALE, _NOISE = 0.03, 0.25, 0.1
 _MAP_AXES = 3
+_HEADROOM = 1.25  # of the hidden noise over its start, so that an unused axis is not held
 
 
 def _coordinates(reduced: np.ndarray, size: int, init: Any, seed: int) -> np.ndarray:
@@ -46,3 +47,6 @@ def deepen(shallow: Trainer, deep: Trainer, table: Table, init: Any) -> None:
     for turn in range(2):
         deep.survey.average(2)
         deep.survey.refit(turn, len(table), free=False)
+    for layer in model.hidden:
+        noise = layer.likelihood
+        noise.ceiling.copy_(_HEADROOM * noise.typical() * noise.frame.variances())

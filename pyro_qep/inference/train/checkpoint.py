@@ -19,6 +19,8 @@ class Checkpoint:
         self.path, self.every, self.fingerprint = Path(path), every, fingerprint
         self.workers, self._last = workers, 0
         self._saved: State | None = workers.agree(self._load() if workers.rank == 0 else None)
+        # A fit begun before format 3 goes on with the rows in the table's order, and all columns.
+        self.older = self._saved is not None and self._saved[0].get("older", True)
 
     def _load(self) -> State | None:
         if not self.path.exists():
@@ -53,7 +55,11 @@ class Checkpoint:
         trainer.gather()
         if self.workers.rank == 0:
             numbers, tensors = trainer.state()
-            header = {"fingerprint": self.fingerprint, "seed": trainer.batches.seed}
+            header = {
+                "fingerprint": self.fingerprint,
+                "seed": trainer.batches.seed,
+                "older": self.older,
+            }
             arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
             write_archive(self.path, "checkpoint", header | numbers | notes, arrays)
 

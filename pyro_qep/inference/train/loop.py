@@ -27,6 +27,7 @@ _DEEP_PACE = 0.3  # The rows' steps add to the hidden noise, so they are shorter
 _FREE_FROM = 240  # steps, after which the noise may become full though the bound still climbs
 _FULL_SLACK = 3  # The bound then creeps up for long, as the noise takes over from the weak axes.
 _SLACK_FROM = 312  # steps, by which the gain from full noise shows in the reviews
+_LATE = 240  # passes, past which that slack grows
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
 
@@ -157,7 +158,7 @@ class Trainer:
         if not (math.isfinite(bound) and self.optimiser.moments.isfinite().all()):
             raise FloatingPointError("the bound or its gradient is not finite")
         if self.schedule.step % self.schedule.period == 0:
-            late = max(self.schedule.step / self.batches.per_pass / _FREE_FROM, 1)
+            late = max(self.schedule.step / self.batches.per_pass / _LATE, 1)
             full = self.model.noise_kind() == "full" and self.schedule.step >= _SLACK_FROM
             slack = _FULL_SLACK * late**2 if full else 1
             self.schedule.review(self.history[:, 0], slack)

@@ -162,8 +162,7 @@ class Noise(Likelihood):
             return None
         old, before = survey[0][0].inducing, self.frame
         found = self._residuals(survey, n_rows, reduce)
-        self.slot.value, variance = covariance.estimate(found, kinds)
-        self.slot.value = self._with_gains(self.frame)
+        self.slot.value, variance = self._adjusted(*covariance.estimate(found, kinds))
         change = variance.log() - self.log_typical
         if self.log_typical.requires_grad:
             self.log_typical.add_(change)
@@ -171,9 +170,9 @@ class Noise(Likelihood):
         precision = torch.lerp(eye, old.precision, (-change).exp())
         return inducing(self.frame.encode(before.decode(old.mean)), precision, self.gain)
 
-    def _with_gains(self, frame: Frame) -> Frame:
-        """By default each direction's signal has the prior variance that it has shown."""
-        return frame
+    def _adjusted(self, frame: Frame, variance: Tensor) -> tuple[Frame, Tensor]:
+        """By default each direction has the noise, and the prior variance, that it has shown."""
+        return frame, variance
 
     def _residuals(
         self, survey: list[tuple[Marginal, Rows]], n_rows: int, reduce: Reduce

@@ -1,0 +1,66 @@
+"""The correlated part of full noise, as further axes of the embedding.
+
+Full noise and a linear axis explain the same variance, so the bound lets the noise take such axes
+from the latent space. They are structure all the same, and are given back here.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...data.rows import Rows
+from .embed import Embedder
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Probabilistic PCA of the residuals, in units that match those of the latent axes."""
+
+    loadings: Tensor  # [m, D]: what one unit of each adds to a standardised row
+    weights: Tensor  # [m, D]: give the posterior means from a residual
+    variances: Tensor  # [m], of a complete row
+
+    @torch.no_grad()
+    def at(self, embedder: Embedder, X: Tensor, rows: Rows) -> Tensor:
+        """Means and deviations, [2, n, m]. The doubts of a row's gaps are taken as independent."""
+        (_, errors, unseen), weights = _residuals(embedder, X, rows), self.weights.to(X)
+        variance = self.variances.to(X) + unseen @ weights.square().T
+        return torch.stack([errors @ weights.T, variance.sqrt()])
+
+
+def _residuals(embedder: Embedder, X: Tensor, rows: Rows) -> list[Tensor]:
+    """The signal; the full noise, with its conditional means in the gaps; and their variances."""
+    marginals, found = embedder.run(X, rows).marginals, []
+    for layer in embedder.model.outputs:
+        (f, targets), noise = marginals[layer], layer.likelihood
+        errors = unseen = signal = torch.zeros_like(targets.values)
+        if noise.kind is not None:
+            signal = noise.signal(f.mean, targets)
+        if noise.kind == "full":
+            seen: Any = noise.see(targets)
+            errors = seen.fill(targets.values - signal)
+            if targets.observed is not None:
+                unseen = (1 - targets.observed) * seen.variances() * noise.typical()
+        found.append((signal, errors, unseen))
+    return [embedder.model.join(list(parts)) for parts in zip(*found, strict=True)]
+
+
+@torch.no_grad()
+def learn(embedder: Embedder, X: Tensor, rows: Rows, active: int) -> Factors | None:
+    """For as many of the spare axes as there are factors. The first ``active`` of X are in use.
+
+    A unit of a factor moves a row as far as a unit of the active axes does, on average.
+    """
+    signal, errors, _ = _residuals(embedder, X, rows)
+    _, sizes, directions = torch.linalg.svd(errors / len(rows) ** 0.5, full_matrices=False)
+    variances = sizes[sizes > 1e-6 * sizes[0]].square()
+    if (count := min(X.size(1) - active, len(variances) - 1)) < 1:
+        return None
+    spread = (X / embedder.model.lengthscale.to(X))[:, :active].var(0).sum()
+    unit = (signal.var(0).sum() / spread).sqrt() if active else sizes[0]
+    rest = variances[count:].mean()
+    shares, directions = 1 - rest / variances[:count], directions[:count]
+    parts = directions * unit, directions * shares[:, None] / unit, shares * rest / unit**2
+    return Factors(*(part.cpu() for part in parts))
