@@ -1,69 +1,86 @@
-"""Fits beside those of version 0.1.0, taken from git. The two take turns, a process for each."""
+"""CPU time on one thread, over that of the last release. The two take turns in one process."""
 
 import subprocess
 import sys
 import tempfile
+import time
+import warnings
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
-from apart import apart, measure
-from common import Results, mnist, neighbour_errors, oil, parser, qpcr
-from manifolds import smooth
-from sklearn.linear_model import LinearRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures
+import numpy as np
+import pandas as pd
+import pyro
+import torch
+from common import Results, locate, parser
 
 import pyro_qep
+from pyro_qep.inference.train.loop import Trainer
 
-RELEASE = "20f1c16"
-
-
-def labelled(load):
-    def run(data: Path, seed: int, options: dict) -> dict:
-        table, labels = load(data)
-        found, lvm = measure(table, seed, options)
-        return found | {"quality": neighbour_errors(lvm.embedding_, labels)}
-
-    return run
+RELEASE = "bfdae91"
 
 
-def threes(data: Path, seed: int, options: dict) -> dict:
-    """The quality is the mean of the last bounds."""
-    images, digits = mnist(data)
-    found, lvm = measure(images[digits == 3][:6000], seed, options | {"n_inducing": 128})
-    return found | {"quality": lvm.elbo_history_[-10:].mean()}
+def released(folder: str):
+    """The package of that commit, under another name."""
+    archive = subprocess.check_output(["git", "archive", f"{RELEASE}:pyro_qep"])
+    Path(folder, "released").mkdir()
+    subprocess.run(["tar", "-xC", Path(folder, "released")], input=archive, check=True)
+    sys.path.append(folder)
+    return import_module("released")
 
 
-def million(data: Path, seed: int, options: dict) -> dict:
-    """50 columns from three latents. The quality is 1 - R^2 of a cubic from three axes to them."""
-    table, latents = smooth(3, seed, 10**6, 50)
-    found, lvm = measure(table, seed, options)
-    points, truth = lvm.embedding_[:10_000, :3], latents[:10_000]
-    cubic = make_pipeline(PolynomialFeatures(3), LinearRegression()).fit(points[::2], truth[::2])
-    return found | {"quality": 1 - cubic.score(points[1::2], truth[1::2])}
+def seconds(task) -> tuple[float, object]:
+    start = time.process_time()
+    result = task()
+    return time.process_time() - start, result
 
 
-TABLES = {"oil": labelled(oil), "qPCR": labelled(qpcr), "MNIST": threes, "million": million}
+class Headed(pyro_qep.QEPLVMModel):
+    def forward(self, Y=None, index=None):
+        X = pyro.poutine.trace(super().forward).get_trace(Y, index).nodes["X"]["value"]
+        pyro.sample("head", pyro.distributions.Normal(X[:, 0], 9.0), obs=torch.zeros(len(X)))
 
 
-def run(name: str, data: Path, seed: int) -> dict:
-    return {"version": pyro_qep.__version__} | TABLES[name](data, seed, {})
+class Subclass(pyro_qep.QEPLVM):
+    model_class = Headed
+
+
+def steps(old, table: np.ndarray, seed: int) -> dict[str, float]:
+    trainers = import_module("released.inference.svi").Trainer, Trainer, Trainer
+    settings = {"max_iter": 5000, "tolerance": 0, "batch_size": len(table), "seed": seed}
+    runs = []
+    for estimator, trainer in zip((old.QEPLVM, pyro_qep.QEPLVM, Subclass), trainers, strict=True):
+        options = {"noise": "column", "init": "pca", "max_iter": 30, "verbose": False}
+        lvm = estimator(random_state=seed, **options).fit(table)
+        runs.append(trainer(lvm.guide_, lvm._table(table), **settings))
+    before, *now = np.median([[seconds(run.step)[0] for run in runs] for _ in range(100)], 0)
+    return {"a step": now[0] / before, "a subclass's step": now[1] / before}
+
+
+def fits(old, table: np.ndarray, seed: int) -> dict[str, float]:
+    holed = np.where(np.random.default_rng(seed).random(table.shape) < 0.2, np.nan, table)
+    found = {}
+    for name, given in (("a fit", table), ("a fit with gaps", holed)):
+        lvms = (package.QEPLVM(random_state=seed, verbose=False) for package in (old, pyro_qep))
+        before, now = (seconds(partial(lvm.fit, given))[0] for lvm in lvms)
+        found[name] = now / before
+    return found
 
 
 def main() -> None:
-    options = parser(__doc__, seeds=3)
-    options.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
-    arguments = options.parse_args()
+    arguments = parser(__doc__, seeds=3).parse_args()
     results = Results(arguments.out, "release")
-    with tempfile.TemporaryDirectory() as old:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "pyro_qep"])
-        subprocess.run(["tar", "-xC", old], input=archive, check=True)
-        for name in arguments.tables:
-            for seed in range(1 if name == "million" else arguments.seeds):
-                for path in ([old, *sys.path], sys.path):  # A spawned process inherits it.
-                    sys.path = path
-                    found = apart(run, name, arguments.data, seed)
-                    results.add({"table": name, "seed": seed} | found)
-    results.summarise("table", "version")
+    wine = pd.read_csv(locate(arguments.data, "tables/wine_red.csv"))
+    torch.set_num_threads(1)
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as folder:
+        old = released(folder)
+        for seed in range(arguments.seeds):
+            table = wine.sample(500, random_state=seed).to_numpy()
+            for name, ratio in (steps(old, table, seed) | fits(old, table, seed)).items():
+                results.add({"measure": name, "seed": seed, "ratio": ratio})
+    results.summarise("measure")
 
 
 if __name__ == "__main__":

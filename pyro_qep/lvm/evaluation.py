@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from pyro.distributions import Independent
+from pyro.distributions import Independent, Unit
 from pyro.distributions.util import scale_and_mask
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
@@ -26,7 +26,7 @@ Filler = Callable[[Any], Tensor]  # gives a value to a latent site that X does n
 
 
 def _as_it_is(layer: Layer, X: Tensor, rows: Rows) -> Marginal:
-    return layer.mapping(X[..., layer.reads], rows)
+    return layer.function(X, rows)
 
 
 class Run(Messenger):
@@ -132,6 +132,8 @@ class Run(Messenger):
             rows = law.rows if site["is_observed"] else law.rows.holding(value)
             score = partial(law.layer.score, tight=scoring == "importance")
             found = (score if scoring else law.likelihood.expected_log_density)(law.f, rows)
+        elif isinstance(law, Unit):
+            found = law.log_factor
         elif isinstance(law, RowPrior):
             found = law.log_prob(value, None if variance is None else variance.flatten(0, -2))
             found = self.model.latents.refined(value, found) if scoring else found
@@ -145,6 +147,8 @@ class Run(Messenger):
         if site["mask"] is not None or plates or site["scale"] != 1:
             undone = math.prod(plates) if by_row else 1
             found = scale_and_mask(found, site["scale"] / undone, site["mask"])
+        if found.shape == self.shape or not found.dim():
+            return found
         if not by_row:
             return found.sum()
         if found.shape != self.X.shape[:-1]:

@@ -131,8 +131,10 @@ class Latents(nn.Module):
             shape, log_t = q(), t.log()
             stretch = radial.log_variance(size, shape)
             normal = normal * radial.push_factor(log_t, shape, stretch).to(normal.dtype)
-            log_density = radial.log_density(log_t * (2 / shape) - stretch, size, shape, stretch)
-        return torch.addcmul(loc, log_scale.exp(), normal), log_density.sum() - log_scale.sum()
+            # The density at r = t^(2/q) exp(-stretch). Only sums over the rows are needed.
+            each = (stretch - radial.LOG_2PI) * (size / 2) + (shape / 2).log()
+            log_density = each * len(t) + (0.5 - 1 / shape) * (size * log_t.sum()) - t.sum() / 2
+        return torch.addcmul(loc, log_scale.exp(), normal), log_density - log_scale.sum()
 
     def _draw_any(self, local: Tensor, normal: Tensor, q: Shape, rows: Rows) -> tuple[Tensor, ...]:
         law = self.guide(local, q, rows)

@@ -87,9 +87,14 @@ class Layer(nn.Module):
             return rows
         return rows.keep(id(self), columns, lambda: rows.select(columns))
 
+    def function(self, X: Tensor, rows: Rows | None, whitener: Tensor | None = None) -> Marginal:
+        """f at a row's latents."""
+        own = X if X.size(-1) == self.mapping.n_inputs else X[..., self.reads]
+        return self.mapping(own, rows, whitener)
+
     def at(self, X: Tensor, rows: Rows) -> tuple[Marginal, Rows]:
         """f at the latents X, and its targets."""
-        return self.mapping(X[..., self.reads], rows), self.targets(X, rows)
+        return self.function(X, rows), self.targets(X, rows)
 
     @property
     def collapses(self) -> bool:
@@ -149,7 +154,7 @@ class Layer(nn.Module):
     def marginal(self, X: Tensor, rows: Rows, learn: bool) -> Marginal:
         """f at X. ``lvm.evaluate`` answers in its place."""
         self.catch_up()
-        f = self.mapping(X[..., self.reads], rows)
+        f = self.function(X, rows)
         return self._step_on_offer(f, self.targets(X, rows)) if learn else f
 
     def observe(self, f: Marginal, targets: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
@@ -214,7 +219,7 @@ class Layer(nn.Module):
         self, anchors: Tensor, held: Held | None = None, tight: bool = False
     ) -> Callable[[Rows], Tensor]:
         """Gives, roughly, minus twice the ``score`` of rows at anchors: [n, anchors]."""
-        f = self.mapping(anchors[..., self.reads], None, None if held is None else held.whitener)
+        f = self.function(anchors, None, None if held is None else held.whitener)
         cost = self.likelihood.rough_deviances if tight else self.likelihood.distances
         return lambda rows: cost(f, self.targets(anchors, rows), self.mapping.offset(rows))
 

@@ -31,7 +31,7 @@ class Survey:
         whiteners = {layer: layer.mapping.whitener() for layer in self.guide.model.layers}
 
         def find(layer: Layer, X: Tensor, rows: Rows) -> Marginal:
-            return layer.mapping(X[..., layer.reads], rows, whiteners[layer])
+            return layer.function(X, rows, whiteners[layer])
 
         for rows, normal in map(self.batches.__getitem__, steps):
             X = self.guide.draw(self.guide.locals(rows), normal, rows)[0]

@@ -91,7 +91,7 @@ class Trainer:
             rate = None if schedule.step else 1.0
             bound = natural_bound(guide, local.requires_grad_(), normal, rows, rate, workers.reduce)
             by_row, *shared = torch.autograd.grad(
-                bound.own + bound.shared / (rows.scale * workers.size),
+                torch.add(bound.own, bound.shared, alpha=1 / (rows.scale * workers.size)),
                 [local, *self.optimiser.parameters],
                 materialize_grads=True,
             )

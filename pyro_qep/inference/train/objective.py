@@ -40,7 +40,7 @@ def natural_bound(
         return after
 
     def find(layer: Layer, inputs: Tensor, rows: Rows) -> Marginal:
-        f = layer.mapping(inputs[..., layer.reads], rows)
+        f = layer.function(inputs, rows)
         if not layer.collapses:
             return f
         targets = layer.targets(X, rows)
@@ -54,7 +54,11 @@ def natural_bound(
     for layer, (f, targets) in run.marginals.items():
         if not layer.collapses:
             stepped(layer, f, targets)
-    own = sum(term.sum() for name, term in terms.items() if term.dim() or name == "X")
-    shared = sum(term for name, term in terms.items() if not term.dim() and name != "X")
+    own, shared = terms.pop("X").sum() - log_guide, []
+    for term in terms.values():
+        if term.dim():
+            own = own + term.sum()
+        else:
+            shared.append(term)
     flattery = sum(terms[x.name].detach().sum() - before for x, before in unlearned.items())
-    return Bound(own - log_guide, torch.as_tensor(shared), flattery)
+    return Bound(own, sum(shared[1:], shared[0]), flattery)
