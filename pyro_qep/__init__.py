@@ -13,6 +13,7 @@ _HOMES = {
     "MultivariateQExponential": "distributions",
     "QExponentialReparam": "distributions",
     "QExponentialProcess": "process",
+    "mcmc_to_arviz": "diagnostics",
     "QEPLVMModel": "lvm",
     "QEPLVMGuide": "lvm",
     "ExactQEPLVMModel": "lvm",
@@ -26,6 +27,7 @@ _MODULES = ("anndata", "distributions", "kernels", "parts", "plots")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from .diagnostics import mcmc_to_arviz  # noqa: F401
     from .distributions import (  # noqa: F401
         MultivariateQExponential,
         QExponential,

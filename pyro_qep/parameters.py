@@ -3,11 +3,12 @@
 import weakref
 from typing import Any
 
-import pyro
 import torch
 from pyro.contrib.autoname.scoping import ScopeMessenger
-from pyro.poutine.runtime import _PYRO_STACK, am_i_wrapped, effectful
+from pyro.poutine.runtime import am_i_wrapped, effectful
 from torch import Tensor, nn
+
+from .private import handlers, name_for_optimisers
 
 
 @effectful(type="param")
@@ -24,12 +25,12 @@ def announce(prefix: str, module: nn.Module) -> None:
     """
     if not am_i_wrapped():
         return
-    scopes = [handler.prefix for handler in _PYRO_STACK if isinstance(handler, ScopeMessenger)]
+    scopes = [handler.prefix for handler in handlers() if isinstance(handler, ScopeMessenger)]
     for name, parameter in module.named_parameters(prefix="/".join([*scopes, prefix])):
         if parameter.requires_grad:
             # A weak reference on the parameter itself would stop it from being pickled.
             view: Any = parameter.view_as(parameter)
             view.unconstrained = weakref.ref(parameter)
             _param(name, view, name=name)
-            if torch.is_grad_enabled():  # Pyro's optimisers look up a parameter's name here.
-                pyro.get_param_store()._param_to_name[parameter] = name
+            if torch.is_grad_enabled():
+                name_for_optimisers(parameter, name)

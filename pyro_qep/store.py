@@ -19,6 +19,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from .distributions import runs
 from .parameters import announce
+from .private import replace_parameter
 
 _names: WeakKeyDictionary[nn.Module, str] = WeakKeyDictionary()
 _origins = WeakIdKeyDictionary()  # Each tensor that we stored: its transient kernel's recipe.
@@ -103,7 +104,8 @@ def _write(key: str, holder: Any, attribute: str, stored: Any, named: bool) -> N
         return
     if _offered(holder, attribute, stored, named, transient):
         if transient and own.requires_grad:  # The optimiser must meet one tensor at every step.
-            holder._parameters[attribute], _origins[stored] = stored, holder.recipe
+            replace_parameter(holder, attribute, stored)
+            _origins[stored] = holder.recipe
             return
         own.data.copy_(stored.detach())
     elif stored is not None and own.requires_grad and not _origins.get(stored):

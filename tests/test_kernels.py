@@ -108,3 +108,17 @@ def test_the_inverse_factor_and_its_gradient(jitter):
     found = inverse_factor(root @ root.T, jitter) @ cholesky(root @ root.T, jitter)
     torch.testing.assert_close(found, double(np.eye(4)))
     assert torch.autograd.gradcheck(lambda root: inverse_factor(root @ root.T, jitter), root)
+
+
+@pytest.mark.parametrize("name", ["RBF", "Matern32", "Matern52", "Linear", "Periodic"])
+def test_active_dims(name):
+    a, b = torch.randn(2, 5, 3, dtype=torch.float64)
+    whole = getattr(kernels, name)(2, lengthscale=torch.tensor([2.0, 4.0]))
+    part = getattr(kernels, name)(2, lengthscale=torch.tensor([2.0, 4.0]), active_dims=[2, 0])
+    torch.testing.assert_close(part(a, b), whole(a[:, [2, 0]], b[:, [2, 0]]))
+    torch.testing.assert_close(part(a, diag=True), part(a).diagonal())
+    assert kernels.lengthscales(part, 3).tolist() == pytest.approx([4, 1, 2])
+    with pytest.raises(ValueError, match="2 columns"):
+        part(a[:, :2])
+    with pytest.raises(ValueError, match="different columns"):
+        type(part)(2, active_dims=[1])

@@ -2,6 +2,7 @@
 
 from .chains import INVARIANTS, convergence, problems
 from .data import to_arviz
+from .mcmc import mcmc_to_arviz
 from .svi import guide_draws
 
-__all__ = ["INVARIANTS", "convergence", "guide_draws", "problems", "to_arviz"]
+__all__ = ["INVARIANTS", "convergence", "guide_draws", "mcmc_to_arviz", "problems", "to_arviz"]

@@ -33,7 +33,6 @@ def to_arviz(
     attrs: dict[str, Any],
 ) -> Any:
     """``draws`` are [chain, draw, ...]. Among them, ``"Y"`` is the posterior predictive."""
-    import arviz
     import xarray
 
     n_chains, n_draws, n_rows, n_axes = draws["X"].shape
@@ -64,7 +63,13 @@ def to_arviz(
     if "log_likelihood" in draws:
         groups["log_likelihood"] = dataset({"Y": ((*sample, "row"), draws.pop("log_likelihood"))})
     posterior = {name: (sample + _DIMS.get(name, ()), value) for name, value in draws.items()}
-    groups = {"posterior": dataset(posterior), **groups}
+    return container({"posterior": dataset(posterior), **groups})
+
+
+def container(groups: dict[str, Any]) -> Any:
+    import arviz
+    import xarray
+
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**groups)
     return xarray.DataTree.from_dict(groups)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import warnings
 from typing import Any, Self
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.distributions import constraints, register_kl
 
 from . import radial, runs
+from .bounded import BoundedQExponential
 from .roots import Root
 from .support import RadialSupport, check_spike, kept
 from .transform import RadialTransform
@@ -89,7 +91,7 @@ class QExponentialBase(TorchDistribution):
             trace, *details = self._prototype
             for name, site in reversed(trace.nodes.items()):
                 # AutoGaussian empties each site in turn, just before it asks for the support.
-                if not site or (_unwrapped(site.get("fn")) is self and not site["is_observed"]):
+                if not site or (unwrapped(site.get("fn")) is self and not site["is_observed"]):
                     self._entrance, self._prototype = self._map(kept(name, site, *details)), None
                     break
         return RadialSupport(self._entrance)
@@ -109,6 +111,7 @@ class QExponentialBase(TorchDistribution):
         if self._validate_args:
             self._validate_sample(value)
         check_spike(value, self.transform)
+        self._check_datum(value)
         d, q, stretch = self.event_shape.numel(), self.transform.q.double(), self.transform.stretch
         _, log_r, at_loc = self.transform.polar(value)
         peak = torch.where(q == 2, -d / 2 * radial.LOG_2PI, (2 - q.detach()) * math.inf)
@@ -116,6 +119,23 @@ class QExponentialBase(TorchDistribution):
         density = density.masked_fill(self._is_infinite(value), -math.inf)
         density = (density - self.transform.root.log_det()).to(self.loc.dtype)
         return density.expand(torch.broadcast_shapes(density.shape, self.batch_shape))
+
+    def _check_datum(self, value: Tensor) -> None:
+        """One vector alone passes: that is a process's data, which its mean does not reach."""
+        moving = torch.is_grad_enabled() and self.transform.loc.requires_grad
+        alone = value.numel() == self.event_shape.numel() > 1
+        if moving and not value.requires_grad and not alone and (self.q != 2).any():
+            warnings.warn(
+                "loc is sampled or learned where a q-exponential value is observed. For q != 2 the "
+                "density is infinite or zero wherever loc meets a datum, so NUTS sticks and "
+                "optimisers end there. Observe law.with_resolution(h) instead, where h is the "
+                "least difference that matters, such as a tenth of the noise.",
+                stacklevel=3,
+            )
+
+    def with_resolution(self, resolution: Number) -> BoundedQExponential:
+        """This law with its spike rounded off within ``resolution`` of ``loc``, in its units."""
+        return BoundedQExponential(self, resolution)
 
     def _is_infinite(self, value: Tensor) -> Tensor:
         infinite = value.isinf()
@@ -129,6 +149,11 @@ class QExponentialBase(TorchDistribution):
     def mean(self) -> Tensor:
         return self.loc
 
+    @property
+    def mode(self) -> Tensor:
+        """``loc``, or NaN for q > 2, where the density is highest on a shell around it."""
+        return self.loc.masked_fill(self.q[(..., *[None] * self.event_dim)] > 2, math.nan)
+
     def _covariance_factor(self) -> Tensor:
         """Covariance over scale matrix, with the batch's shape."""
         log_v = radial.log_variance(self.event_shape.numel(), self.q)
@@ -140,7 +165,7 @@ class QExponentialBase(TorchDistribution):
         return (factor * self.transform.root.diagonal()).expand(self.loc.shape)
 
 
-def _unwrapped(law: Any) -> Any:
+def unwrapped(law: Any) -> Any:
     while isinstance(law, Independent | MaskedDistribution):
         law = law.base_dist
     return law
@@ -155,5 +180,5 @@ def _point_divergence(point: Delta, law: TorchDistribution) -> Tensor:
     Pyro's own rule drops that term, and ``TraceMeanField_ELBO`` would fall into the spike. Other
     families keep Pyro's rule.
     """
-    ours = isinstance(_unwrapped(law), QExponentialBase)
+    ours = isinstance(unwrapped(law), QExponentialBase)
     return point.log_prob(point.v) - law.log_prob(point.v) if ours else -law.log_prob(point.v)

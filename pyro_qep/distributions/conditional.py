@@ -102,6 +102,12 @@ class ConditionalQExponential(TorchDistribution):
     def mean(self) -> Tensor:
         return self.loc.expand(self.batch_shape + self.event_shape)
 
+    @property
+    def mode(self) -> Tensor:
+        """``loc``, or NaN where the density is highest on a shell around it, as q > 2 allows."""
+        rises = radial.weight(self._log_r, self.size, self.q[..., None], self._stretch)[..., 0] < 0
+        return self.mean.masked_fill(rises[(..., *[None] * self.event_dim)], math.nan)
+
     def _covariance_factor(self) -> Tensor:
         mean_s = (self._masses * self._grid.exp()).sum(-1).expand(self.batch_shape)
         return mean_s / self.event_shape.numel()

@@ -9,6 +9,7 @@ from torch.distributions import constraints
 
 from .base import Number, QExponentialBase, as_tensors, positive_finite
 from .roots import ColumnRoot, DiagonalRoot, LowRankRoot, Root, VectorRoot
+from .tails import NormalTails
 
 _CONSTRAINTS = {
     "loc": constraints.real,
@@ -31,8 +32,11 @@ def _numbers(**parameters: Number | None) -> set[str]:
     return {name for name, value in parameters.items() if not isinstance(value, Tensor)}
 
 
-class QExponential(QExponentialBase):
+class QExponential(NormalTails, QExponentialBase):
     """The scalar law: ``u = loc + scale * sign(z) |z|^(2/q)``, for a standard normal z.
+
+    At q = 1 it is not the Laplace law: its density is infinite at ``loc``. For observed values,
+    use ``with_resolution``.
 
     :param scaling: ``"unit"`` makes ``scale`` the standard deviation. For scalars ``"process"``
         is the same as ``"none"``.
@@ -64,16 +68,14 @@ class QExponential(QExponentialBase):
         new.scale = self.scale.expand(new.batch_shape)
         return new
 
-    def cdf(self, value: Tensor) -> Tensor:
-        if self._validate_args:
-            self._validate_sample(value)
-        z = torch.where(value.isinf(), value, self.transform.inv(value.nan_to_num(math.nan, 0, 0)))
-        return torch.erfc(-z / math.sqrt(2)) / 2 + torch.zeros_like(self.loc)
+    def _normal(self, value: Tensor) -> Tensor:
+        return self.transform.inv(value)
 
     def icdf(self, value: Tensor) -> Tensor:
         z = torch.special.ndtri(value)
         inner = self.transform(z.nan_to_num(math.nan, 1, 1))
-        return torch.where(z == 0, self.loc, torch.where(z.isinf(), z, inner))
+        centre = self.loc.detach() + (inner - inner.detach())  # The map steps aside from loc.
+        return torch.where(z == 0, centre, torch.where(z.isinf(), z, inner))
 
 
 class UnitQExponential(QExponential):

@@ -19,7 +19,9 @@ class QExponentialReparam(Reparam):
 
     def apply(self, msg: Any) -> Any:
         name, value = msg["name"], msg["value"]
-        fn, event_dim = self._unwrap(msg["fn"])
+        fn, event_dim = msg["fn"], msg["fn"].event_dim
+        while isinstance(fn, torch.distributions.Independent):
+            fn = fn.base_dist
         if not isinstance(fn, QExponentialBase):
             raise ValueError(f"site {name!r} is not q-exponential: it is {type(fn).__name__}")
         if msg["is_observed"]:

@@ -1,4 +1,4 @@
-"""Which runs of a Pyro model are under way. This is the one reader of Pyro's handler stack."""
+"""Which runs of a Pyro model are under way."""
 
 from itertools import pairwise
 from typing import Any
@@ -6,27 +6,27 @@ from weakref import WeakKeyDictionary
 
 from pyro.poutine import Trace
 from pyro.poutine.block_messenger import BlockMessenger
-from pyro.poutine.runtime import _PYRO_STACK
 from pyro.poutine.trace_messenger import TraceMessenger
+
+from ..private import handlers, sets_up_autoguide
 
 _notes: WeakKeyDictionary[Trace, dict[Any, Any]] = WeakKeyDictionary()
 
 
 def in_model() -> bool:
     """Whether a model is running. A block alone is not one: ``MCMC.run`` sets up inside a block."""
-    return not all(isinstance(handler, BlockMessenger) for handler in _PYRO_STACK)
+    return not all(isinstance(handler, BlockMessenger) for handler in handlers())
 
 
 def notes() -> list[dict[Any, Any]]:
     """One dict for each trace being recorded, the innermost last. It lasts as long as its trace."""
-    tracers = (handler for handler in _PYRO_STACK if isinstance(handler, TraceMessenger))
+    tracers = (handler for handler in handlers() if isinstance(handler, TraceMessenger))
     return [_notes.setdefault(tracer.trace, {}) for tracer in tracers]
 
 
 def prototype() -> Trace | None:
     """The trace being recorded, if it is the one run from which an autoguide takes its sites."""
-    for outer, inner in pairwise(_PYRO_STACK):
-        rule = getattr(vars(inner).get("hide_fn"), "__name__", "")
-        if isinstance(outer, TraceMessenger) and rule.endswith("prototype_hide_fn"):
+    for outer, inner in pairwise(handlers()):
+        if isinstance(outer, TraceMessenger) and sets_up_autoguide(inner):
             return outer.trace
     return None

@@ -1,6 +1,7 @@
 """The radial map from a standard normal to a q-exponential."""
 
 import copy
+from collections.abc import Callable
 from typing import Any, Self
 
 import torch
@@ -34,8 +35,6 @@ class RadialTransform(Transform):
         return 1
 
     def with_cache(self, cache_size: int = 1) -> Self:
-        if cache_size == self._cache_size:
-            return self
         twin = copy.copy(self)
         Transform.__init__(twin, cache_size)
         return twin
@@ -56,20 +55,22 @@ class RadialTransform(Transform):
     def _unflatten(self, vectors: Tensor) -> Tensor:
         return vectors.reshape(vectors.shape[:-1] + self.event_shape)
 
-    def _with_length(self, direction: Tensor, log_square: Tensor, zero: Tensor) -> Tensor:
-        length = torch.where(zero, 0, (log_square / 2).exp()).to(direction.dtype)
-        return self._unflatten(direction * length.unsqueeze(-1))
+    def _along_radius(self, events: Tensor, log_square: Callable[[Tensor], Tensor]) -> Tensor:
+        """Events in the same directions, with a function of their log squared lengths."""
+        vectors = self._flatten(events)
+        direction, logs, zero = radial.polar(vectors)
+        length = torch.where(zero, 0, (log_square(logs) / 2).exp()).to(direction.dtype)
+        # At zero the slope is 0 or infinite, and taken as 0. The Gaussian's must stay 1.
+        linear = vectors * (zero & (self.q == 2)).unsqueeze(-1)
+        return self._unflatten(direction * length.unsqueeze(-1) + linear)
 
     def polar(self, value: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Direction, log r and the mask "is at loc" of whitened events."""
         return radial.polar(self._flatten(self.root.whiten(value - self.loc)))
 
     def _call(self, x: Tensor) -> Tensor:
-        direction, log_t, zero = radial.polar(self._flatten(x))
-        log_r = log_t * (2 / self.q.double()) - self.stretch
-        # At zero the slope is 0 for q < 2, but the Gaussian's must stay 1, or a MAP never starts.
-        linear = self._unflatten(self._flatten(x) * (zero & (self.q == 2)).unsqueeze(-1))
-        offset = self.root.color(self._with_length(direction, log_r, zero) + linear)
+        white = self._along_radius(x, lambda log_t: log_t * (2 / self.q.double()) - self.stretch)
+        offset = self.root.color(white)
         limits = torch.finfo(offset.dtype)
         least = (self.loc.detach().abs() * limits.eps).clamp(min=limits.tiny**0.75)
         lost = self._flatten(offset.abs() < least).all(-1)
@@ -78,8 +79,8 @@ class RadialTransform(Transform):
         return self.loc + torch.where(lost, moved, offset)
 
     def _inverse(self, y: Tensor) -> Tensor:
-        direction, log_r, zero = self.polar(y)
-        return self._with_length(direction, (log_r + self.stretch) * (self.q.double() / 2), zero)
+        white = self.root.whiten(y - self.loc)
+        return self._along_radius(white, lambda log_r: (log_r + self.stretch) * self.q.double() / 2)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         log_r, half_q = self.polar(y)[1], self.q.double() / 2

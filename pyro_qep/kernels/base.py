@@ -9,6 +9,8 @@ import torch
 from pyro.poutine.runtime import am_i_wrapped
 from torch import Tensor, nn
 
+from ..private import has_pyro_priors
+
 
 class Kernel(nn.Module):
     """Takes batch dimensions, and gives a result in the dtype of its inputs."""
@@ -48,7 +50,7 @@ class _Combination(Kernel):
         for kernel in kernels:
             if not isinstance(kernel, nn.Module):
                 raise TypeError(f"only kernels add and multiply, not {kernel!r}; set variance=")
-            if any(getattr(module, "_pyro_samples", None) for module in kernel.modules()):
+            if has_pyro_priors(kernel):
                 raise TypeError("join Pyro's kernels that have priors by Pyro's Sum or Product")
             self.parts.extend(kernel.parts if isinstance(kernel, type(self)) else [kernel])
         self.stationary = all(getattr(part, "stationary", False) for part in self.parts)
@@ -92,8 +94,9 @@ def gram(kernel: nn.Module, a: Tensor) -> Tensor:
 
 
 def lengthscales(kernel: nn.Module, input_dim: int) -> Tensor:
-    """The kernel's lengthscales, [Q], or ones if it has none."""
-    found = getattr(kernel, "lengthscale", None)
-    if isinstance(found, Tensor) and found.numel() in (1, input_dim):
-        return found.detach().double().cpu().flatten().expand(input_dim)
-    return torch.ones(input_dim, dtype=torch.float64)
+    """The kernel's lengthscales, [Q], with ones where it has none."""
+    found, whole = getattr(kernel, "lengthscale", None), torch.ones(input_dim, dtype=torch.float64)
+    axes = list(getattr(kernel, "active_dims", None) or range(input_dim))
+    if isinstance(found, Tensor) and found.numel() in (1, len(axes)):
+        whole[axes] = found.detach().double().cpu().flatten()
+    return whole

@@ -1,7 +1,8 @@
 """Positive kernel parameters that are learned, linked to a user's tensor, or drawn from a prior."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from operator import index
 from typing import Any
 
 import pyro
@@ -23,14 +24,23 @@ class Parametric(Kernel):
     - a number, or a tensor outside a Pyro model: the start of the float64 ``log_<name>``, learned;
     - a tensor that needs a gradient, or any tensor inside a Pyro model: used as it is;
     - a distribution or a ``PyroSample``: a prior, which ``sampled`` draws.
+
+    ``active_dims`` names the ``input_dim`` columns of the inputs that the kernel sees.
     """
 
     #: Whether every parameter is of the first kind.
     plain = True
+    active_dims: list[int] | None = None
 
-    def __init__(self, input_dim: int, **values: Value) -> None:
+    def __init__(
+        self, input_dim: int, *, active_dims: Sequence[int] | None = None, **values: Value
+    ) -> None:
         super().__init__()
         self.input_dim = input_dim
+        if active_dims is not None:
+            self.active_dims = axes = [index(axis) for axis in active_dims]
+            if not len(set(axes)) == len(axes) == input_dim:
+                raise ValueError(f"active_dims must be {input_dim} different columns, not {axes}")
         self._priors: dict[str, Any] = {}
         self._held: dict[str, Tensor] = {}  # Linked tensors, and the draws of an open block.
         for name, value in values.items():
@@ -48,8 +58,18 @@ class Parametric(Kernel):
         self.plain = not (self._priors or self._held)
         for name in self._priors:
             self.register_buffer(f"last_{name}", _centre(self._prior(name)))
+        starts = [(key, p.tolist()) for key, p in self.named_parameters()]
         #: Equal for two kernels that were made by the same call.
-        self.recipe = type(self), [(key, p.tolist()) for key, p in self.named_parameters()]
+        self.recipe = type(self), self.active_dims, starts
+
+    def _active(self, inputs: Tensor) -> Tensor:
+        if self.active_dims is None:
+            return inputs
+        if not all(-inputs.size(-1) <= axis < inputs.size(-1) for axis in self.active_dims):
+            raise ValueError(
+                f"active_dims is {self.active_dims}, and the inputs have {inputs.size(-1)} columns"
+            )
+        return inputs[..., self.active_dims]
 
     def _link(self, name: str, value: Tensor) -> None:
         # Inside a model, a sampler may try 0 or inf, and must get a rejection instead of an error.
@@ -74,8 +94,8 @@ class Parametric(Kernel):
 
     def __getattr__(self, key: str) -> Any:
         """``log_<name>`` exists for every kind of parameter."""
-        if key.startswith("log_") and not self.plain and key not in self._parameters:
-            value = self._held.get(key[4:], self._buffers.get(f"last_{key[4:]}"))
+        if key.startswith("log_") and not self.plain:
+            value = self._held.get(key[4:], getattr(self, f"last_{key[4:]}", None))
             if value is not None:
                 shape = torch.broadcast_shapes(value.shape, self._shape(key[4:]))
                 return value.double().log().expand(shape)

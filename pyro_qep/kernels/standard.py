@@ -1,6 +1,7 @@
 """The built-in kernels. s is the distance after each axis is divided by its lengthscale."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -13,14 +14,23 @@ class ARDKernel(Parametric):
 
     stationary = True
 
-    def __init__(self, input_dim: int, variance: Value = 1.0, lengthscale: Value = 1.0) -> None:
-        super().__init__(input_dim, variance=variance, lengthscale=lengthscale)
+    def __init__(
+        self,
+        input_dim: int,
+        variance: Value = 1.0,
+        lengthscale: Value = 1.0,
+        *,
+        active_dims: Sequence[int] | None = None,
+    ) -> None:
+        super().__init__(
+            input_dim, active_dims=active_dims, variance=variance, lengthscale=lengthscale
+        )
 
     @property
     def isotropic(self) -> bool:
         kind = type(self)  # A subclass may have changed the formula.
         radial = kind.of_scaled in (RBF.of_scaled, Matern32.of_scaled, Matern52.of_scaled)
-        own = kind.forward is ARDKernel.forward and self.plain
+        own = kind.forward is ARDKernel.forward and self.plain and self.active_dims is None
         return radial and own and self.log_lengthscale.requires_grad
 
     def forward(self, a: Tensor, b: Tensor | None = None, diag: bool = False) -> Tensor:
@@ -35,10 +45,10 @@ class ARDKernel(Parametric):
         if diag and self.stationary:
             return self.diagonal_of_scaled(a, log_variance)
         lengthscale = lengthscale.to(a.dtype)
-        scaled = a / lengthscale
+        scaled = self._active(a) / lengthscale
         if diag:
             return self.diagonal_of_scaled(scaled, log_variance)
-        other = scaled if b is None or b is a else b / lengthscale
+        other = scaled if b is None or b is a else self._active(b) / lengthscale
         return self.of_scaled(scaled, other, log_variance)
 
     @staticmethod
@@ -117,16 +127,28 @@ class Periodic(Parametric):
     stationary = True
 
     def __init__(
-        self, input_dim: int, variance: Value = 1.0, lengthscale: Value = 1.0, period: Value = 1.0
+        self,
+        input_dim: int,
+        variance: Value = 1.0,
+        lengthscale: Value = 1.0,
+        period: Value = 1.0,
+        *,
+        active_dims: Sequence[int] | None = None,
     ) -> None:
-        super().__init__(input_dim, variance=variance, lengthscale=lengthscale, period=period)
+        super().__init__(
+            input_dim,
+            active_dims=active_dims,
+            variance=variance,
+            lengthscale=lengthscale,
+            period=period,
+        )
 
     @property
     def period(self) -> Tensor:
         return self.log_period.exp()
 
     def _wound(self, a: Tensor) -> Tensor:
-        angle = a * (2 * math.pi / self.period.unsqueeze(-2))
+        angle = self._active(a) * (2 * math.pi / self.period.unsqueeze(-2))
         lengthscale = self.lengthscale.unsqueeze(-2)
         return torch.cat([angle.cos() / lengthscale, angle.sin() / lengthscale], -1).to(a.dtype)
 
