@@ -21,7 +21,7 @@ from .. import estimators
 from ..estimators import QEPLVM, QEPClassifier
 from . import results, richer, tables
 from .tables import Dataset, Layout
-from .tables.columns import is_missing
+from .tables.levels import is_missing, spelled_alike
 
 
 def _note(*lines: str) -> None:
@@ -164,6 +164,7 @@ def train(arguments: Namespace) -> None:
         raise ValueError("name the column of classes with --label")
     labels = data.side[data.label]
     unknown = is_missing(labels) | (labels == arguments.unlabeled)
+    labels = spelled_alike(labels.mask(unknown), Layout(case=arguments.case))
     classifier = QEPClassifier(**_options(arguments, QEPClassifier)).set_params(unlabeled="")
     _with_names(classifier.fit(data.values, labels.mask(unknown, "")), data)
     with results.staged(arguments.out) as scratch:

@@ -102,6 +102,7 @@ def _table_options(command: argparse.ArgumentParser, choose: bool = True) -> Non
     add("--na", action="append", default=[], metavar="TEXT", help="another spelling of 'missing'")
     rows: dict[str, Any] = {"action": "extend", "type": _rows, "default": [], "metavar": "N,M"}
     add("--skip-rows", **rows, help="lines to ignore, by their numbers in the file")
+    add("--case", choices=("ignore", "keep"), help="for levels such as 'Male' and 'male'")
     add("--keep-rows", **rows, help="lines that are data, though they look like a summary")
     add("--keep-columns", **several, default=[], help="data, though they look like identifiers")
     values: dict[str, Any] = {"action": "append", "type": float, "default": [], "metavar": "X"}

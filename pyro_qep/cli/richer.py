@@ -34,6 +34,7 @@ def roles(arguments: Namespace, model: Any = None) -> Roles:
         found.levels = [
             names for names, kind in named if kind not in _NUMERIC and not _is_pattern(names)
         ]
+        found.spellings = {n: _order(k) for names, k in named if "<" in k for n in names.split(",")}
         return found
     known = dict(getattr(model, "side_names_", {}))
     found.covariates = known.pop("covariates", [])
@@ -41,6 +42,10 @@ def roles(arguments: Namespace, model: Any = None) -> Roles:
     kinds = getattr(model, "likelihood_", {}).items()
     found.levels = [name for name, kind in kinds if kind not in _NUMERIC and isinstance(name, str)]
     return found
+
+
+def _order(kind: str) -> list[str]:
+    return [part.strip() for part in kind.split("<")]
 
 
 def _is_pattern(text: str) -> bool:
@@ -69,7 +74,7 @@ def options(arguments: Namespace, data: Dataset) -> dict[str, Any]:
     if named:
         likelihood = dict.fromkeys(range(len(names)), likelihood)
         for text, kind in named:
-            levels = [part.strip() for part in kind.split("<")] if "<" in kind else kind
+            levels = _order(kind) if "<" in kind else kind
             likelihood |= dict.fromkeys(_columns(text, names, "--likelihood"), levels)
     if views and len(dict(views)) < len(views):
         raise ValueError("--views names one view twice")

@@ -10,8 +10,10 @@ import pandas as pd
 from scipy import sparse
 
 from ...text import listed
+from .annotations import check_annotations
 from .codes import check_codes, check_matrix_codes, naming_role
-from .numbers import MISSING, Column, decimal_mark, missing_codes
+from .levels import is_missing, levels_of, spelled_alike, text_of
+from .numbers import Column, decimal_mark, missing_codes
 from .sheet import Sheet, clean_name
 from .summaries import check_summaries
 
@@ -30,6 +32,7 @@ class Roles:
     by_row: dict[str, str] = field(default_factory=dict)  # such as {"time": "day"}
     levels: list[str] = field(default_factory=list)  # data, whether of numbers or of text
     any_levels: bool = False  # so is any text column with few values
+    spellings: dict[str, list[str]] = field(default_factory=dict)  # levels that are expected
 
 
 @dataclass
@@ -69,20 +72,6 @@ def resolve(names: list[str], known: list[str], flag: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _text(cells: pd.Series) -> pd.Series:
-    return cells.astype(object).map(lambda cell: "" if pd.isna(cell) else str(cell).strip())
-
-
-def is_missing(texts: pd.Series) -> pd.Series:
-    """For labels and levels, where "none" or "-" may be meant."""
-    return texts.str.lower().isin(MISSING - {"none", "nil", "-", "--"})
-
-
-def _levels(column: Column, na: list[str]) -> pd.Series:
-    texts = _text(column.cells).reset_index(drop=True).rename(column.name)
-    return texts.mask(is_missing(texts) | texts.isin(na))
-
-
 def _guess_role(column: Column) -> str | None:
     """Why a column that the user did not name is not data."""
     if column.name.lower() in _LABEL_NAMES:
@@ -103,6 +92,9 @@ def _default_label(side: pd.DataFrame, left_out: dict[str, str]) -> str | None:
 
 
 def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Dataset:
+    def alike(levels: pd.Series) -> pd.Series:
+        return spelled_alike(levels, sheet.layout, roles.spellings.get(levels.name, ()))
+
     cells, header = sheet.cells, list(sheet.cells.columns)
     in_matrix = sheet.matrix_names or []
     left_out = {"": "row names or labels"} if "" in header else {}
@@ -124,7 +116,7 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         sure += resolve(roles.levels, header, "--likelihood")
         guesses = {n: _guess_role(c) for n, c in parsed.items() if not (roles.columns or n in sure)}
         texts = {
-            n: _levels(c, sheet.layout.na)
+            n: levels_of(c.cells, sheet.layout)
             for n, c in parsed.items()
             if not c.is_numeric() or c.name in sure
         }
@@ -133,7 +125,7 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         few = [n for n in few if guesses.get(n, "text") == "text"]
         named = {*few, *resolve(roles.levels, header, "--likelihood")}
         worded_levels = {
-            n: t for n, t in texts.items() if n in named and not parsed[n].is_numeric()
+            n: alike(t) for n, t in texts.items() if n in named and not parsed[n].is_numeric()
         }
         guesses = {name: reason for name, reason in guesses.items() if name not in worded_levels}
         if {"identifier", "date"} & set(guesses.values()):
@@ -151,7 +143,7 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
     numeric = [parsed[name] for name in names if name in parsed and name not in worded_levels]
     decimal = decimal_mark(numeric + [c for c in covariates if c.is_numeric()], sheet.layout)
     carried = [name for name in header if left_out.get(name, "dropped") != "dropped"]
-    side = pd.DataFrame({n: _text(cells[n]) for n in carried}, cells.index).reset_index(drop=True)
+    side = pd.DataFrame({n: text_of(cells[n]) for n in carried}, cells.index).reset_index(drop=True)
     if sheet.matrix is not None:
         values = _from_matrix(sheet, names)
     elif not numeric and worded_levels:
@@ -165,8 +157,11 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         found = {column.name: column.readable(decimal) for column in numeric}
         check_codes(found, sheet.layout)
         values, worded = pd.DataFrame(found), [c for c in numeric if not c.reads[decimal].all()]
-        labels = [side[name] for name in side] + [_text(column.cells) for column in worded]
+        labels = [side[name] for name in side] + [text_of(column.cells) for column in worded]
         check_summaries(values.set_axis(cells.index), labels, sheet.layout)
+        check_annotations(values.set_axis(cells.index), labels, sheet.layout)
+        if marked := [column.name for column in numeric if column.unit]:
+            notes = [*notes, f"Read as written, less the % or currency sign: {listed(marked, 30)}"]
         for column in numeric:
             column.check(found[column.name], decimal)
         values = (
@@ -176,7 +171,9 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
     label = _default_label(side, left_out) if roles.label is None else clean_name(roles.label)
     amounts = {c.name: c.check(c.readable(decimal), decimal) for c in covariates if c.is_numeric()}
     check_codes(amounts, sheet.layout)
-    design = {n: amounts[n] if n in amounts else side[n].mask(is_missing) for n in covariate_names}
+    design = {
+        n: amounts[n] if n in amounts else alike(side[n].mask(is_missing)) for n in covariate_names
+    }
     given = pd.DataFrame(design) if design else None
     by_row = {
         role: Column(clean_name(n), cells[clean_name(n)], sheet.layout)
@@ -185,7 +182,7 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
     entries = {
         role: pd.Series(c.check(c.readable(decimal), decimal), name=c.name)
         if c.is_numeric()
-        else _levels(c, sheet.layout.na)
+        else alike(levels_of(c.cells, sheet.layout))
         for role, c in by_row.items()
     }
     return Dataset(values, names or None, side, label, given, left_out, notes, entries)

@@ -1,13 +1,16 @@
 """One reader a file format."""
 
+import bz2
+import gzip
 import io
+import lzma
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
-from pandas.io.common import get_handle
 
 from . import delimited
 from .layout import Layout
@@ -15,8 +18,7 @@ from .sheet import Sheet, clean_name, distinct, from_lines
 
 MOST_TEXT_BYTES = 500 * 2**20
 MOST_XLSX_BYTES = 50 * 2**20
-_PACKED = (".gz", ".bz2", ".xz", ".zip")
-_OTHERS = (".xls", ".ods", ".npz", ".qep")
+_OTHERS = (".xls", ".ods", ".npz", ".qep", ".tar", ".zst")
 
 
 def read(path: Path, layout: Layout) -> Sheet:
@@ -53,9 +55,19 @@ def _check_size(size: int, most: int) -> None:
         raise ValueError(f"it holds over {most // 2**20} MB. Save it as npy or Parquet")
 
 
+def _unzipped(path: Path, mode: str) -> IO[bytes]:
+    with zipfile.ZipFile(path) as archive:  # An open member outlives it.
+        if len(names := archive.namelist()) != 1:
+            raise ValueError(f"it holds {len(names)} files, and must hold one")
+        return archive.open(names[0])
+
+
+_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _unzipped}
+
+
 def _text(path: Path, layout: Layout) -> Sheet:
-    with get_handle(path, "rb", compression="infer", is_text=False) as file:
-        content = file.handle.read(MOST_TEXT_BYTES + 1)
+    with _PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
+        content = file.read(MOST_TEXT_BYTES + 1)
     _check_size(len(content), MOST_TEXT_BYTES)
     return delimited.parse(
         io.TextIOWrapper(io.BytesIO(content), layout.encoding).readlines(), layout

@@ -10,6 +10,7 @@ class Layout:
     sep: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8-sig"
+    case: str | None = None
     header_row: int | None = None
     skip_footer: int = 0
     sheet: str | None = None

@@ -25,12 +25,18 @@ _CODE = re.compile(rf"[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|inf)")
 _DECORATED = re.compile(  # but no date, such as 05.01.2024
     r"(?!\d+\.\d\d?\.\d)[-+(<>]?[$€£]? ?-?\d[\d.,]* ?[-%$€£)]?|[-+]?inf(inity)?", re.IGNORECASE
 )
+_SIGNED = re.compile(r"\(?[-+]?([$€£¥]) ?-?[\d.,].*|.*\d ?([%$€£¥])\)?")
 
 
 def is_number(cell: object) -> bool:
     """Whether a cell is meant as a number, in any notation."""
     text = str(cell).replace("\u2212", "-")
     return text[-1:] != "," and any(p.fullmatch(text) for p in (*_PATTERNS.values(), _DECORATED))
+
+
+def _sign(text: str) -> str:
+    match = _SIGNED.fullmatch(text)
+    return (match[1] or match[2]) if match else ""
 
 
 def _plain(cells: pd.Series, layout: Layout) -> np.ndarray | None:
@@ -55,6 +61,7 @@ class Column:
     """One column: ``values`` has the cells that are plainly numbers, and ``texts`` the rest."""
 
     texts = pd.Series(dtype=object)
+    unit = ""  # a percent or currency sign that all its numbers have
     reads = dict.fromkeys(_PATTERNS, pd.Series(dtype=bool))  # which texts each decimal mark reads
 
     def __init__(self, name: str, cells: pd.Series, layout: Layout) -> None:
@@ -71,6 +78,10 @@ class Column:
         stripped = [str(cell).strip().replace("\u2212", "-") for cell in cells]
         texts = pd.Series(stripped, cells.index, object)
         self.texts = texts[~texts.str.lower().isin(MISSING | set(self.na))]
+        signs = (_sign(text) for text in self.texts if _sign(text) or is_number(text))
+        if not typed.any() and (unit := next(signs, "")) and all(sign == unit for sign in signs):
+            bare = self.texts.str.replace(f" ?[{unit}] ?", "", n=1, regex=True)
+            self.unit, self.texts = unit, bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         self.reads = {m: self.texts.map(p.fullmatch).notna() for m, p in _PATTERNS.items()}
 
     @property
@@ -110,6 +121,11 @@ class Column:
         ]:
             if np.isinf(values[position]) or "inf" in self.texts[position].lower()[:4]:
                 raise ValueError(f"{self.where(position)}: an infinite value cannot be used")
+            if sign := _sign(self.texts[position]):
+                raise ValueError(
+                    f"{self.where(position)}, and not all of its numbers have the sign {sign}: "
+                    "give them one unit, or name the column in --drop"
+                )
             raise ValueError(
                 f"{self.where(position)}, which is not a number. Mend it, call it missing with "
                 "--na, pass --skip-rows, or name the column in --drop, --label or --id"

@@ -10,6 +10,7 @@ import pandas as pd
 from ...text import listed
 from .layout import Layout
 from .numbers import MISSING, is_number
+from .writing import from_text
 
 Line = tuple[int, list[Any]]  # the number of a line in the file, and its cells
 SEARCHED_LINES = 200
@@ -33,7 +34,7 @@ class Sheet:
 
 
 def clean_name(name: Any) -> str:
-    text = " ".join(str(name).split())
+    text = " ".join(from_text(str(name).strip()).split())
     return "" if text == "Unnamed: 0" else text
 
 

@@ -36,7 +36,7 @@ def _shape(text: str) -> str:
     return re.sub(r"[-.,]*\d[\d.,]*", "0", re.sub(r"[^\W\d]+", "a", text))
 
 
-def _labelled(labels: list[list[str]], n_rows: int) -> np.ndarray:
+def breaks_pattern(labels: list[list[str]], n_rows: int) -> np.ndarray:
     """Which of the last rows break the pattern of a column of names or groups."""
     odd = np.zeros(n_rows, bool)
     for texts in (texts[-500:] for texts in labels):
@@ -81,7 +81,7 @@ def _at_the_end(values: np.ndarray, labels: list[list[str]], most: int) -> tuple
     best, n = (0, 0, ""), len(values)
     for start in range(n - 1, max(n - most, 3) - 1, -1):
         rows = values[start:]
-        labelled = _labelled(labels, len(rows))
+        labelled = breaks_pattern(labels, len(rows))
         found = _matches(values[:start], rows, labelled)
         whole = all(i in found or labelled[i] for i in range(len(rows)))
         if len(found) > best[0] and (whole or 0 in found):

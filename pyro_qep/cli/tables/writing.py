@@ -16,6 +16,11 @@ def as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def from_text(cell: str) -> str:
+    """Undo ``as_text``, so that our own files can be read again."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
 def beside(side: pd.DataFrame, results: pd.DataFrame) -> pd.DataFrame:
     """The table's own columns, renamed where they would clash, and then the results."""
     names: list[str] = []

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn import datasets
 
 from pyro_qep.cli.parser import make_parser
-from pyro_qep.cli.tables import Layout, Roles, formats, read, select
+from pyro_qep.cli.tables import Layout, Roles, formats, read, select, write_csv
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(RNG.normal(5, 1, (30, 3)).round(3), columns=list("abc"))
@@ -26,7 +26,7 @@ DAYS = pd.date_range("2024-01-05", periods=30, freq="11D")
 
 @pytest.fixture
 def load(tmp_path):
-    def load(table, flags="", suffix=".csv"):
+    def load(table, flags="", suffix=".csv", **roles):
         path = tmp_path / f"t{suffix}"
         if isinstance(table, str):
             path.write_text(table, "utf-8")
@@ -36,7 +36,7 @@ def load(tmp_path):
             )
             write(path, index=table.index.name is not None)
         options = vars(make_parser().parse_args(["fit", "t", "--out", "o", *flags.split()]))
-        return select(read(path, Layout(**{n: options[n] for n in vars(Layout())})), Roles())
+        return select(read(path, Layout(**{n: options[n] for n in vars(Layout())})), Roles(**roles))
 
     return load
 
@@ -265,3 +265,65 @@ def test_a_code_in_a_matrix_is_named_and_can_be_missing(tmp_path, suffix, dtype,
     np.testing.assert_array_equal(found, np.where(gaps, np.nan, clean))
     kept = select(read(path, Layout(keep_value=[coded[0, 0].item()])), Roles()).values
     np.testing.assert_array_equal(kept, coded)
+
+
+def annotated(*rows, first=True):
+    body = [f"s{i},{'uv'[i % 2]},{row}" for i, row in enumerate(ROWS.split())]
+    return "\n".join([f"name,site,{HEAD}", *([*rows, *body] if first else [*body, *rows])])
+
+
+@pytest.mark.parametrize("first", [True, False])
+@pytest.mark.parametrize(
+    "rows", ["LOD,,0.1,0.5,1", "LOQ,u,5,5,5", "Grenze,,4,5,6", "blank,u,0,0,1 dilution,,10,10,20"]
+)
+def test_rows_that_describe_the_columns(load, rows, first):
+    table = annotated(*rows.split(), first=first)
+    skip, keep = advice(load, table)
+    same(load(table, skip))
+    assert len(load(table, keep).values) == len(CLEAN) + len(rows.split())
+
+
+@pytest.mark.parametrize("row", ["control,u,4.1,5.2,6.3", "s99,,4.1,5.2,6.3", "s99,u,0.1,0.5,1"])
+def test_a_row_that_is_odd_in_one_way_is_data(load, row):
+    assert len(load(annotated(row)).values) == len(CLEAN) + 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["5.77%", "-0.5 %", "NA"], [5.77, -0.5, np.nan]),
+        (["$5,510.25", "-$3", "$-4", "($1,200)"], [5510.25, -3, -4, -1200]),
+        (["5.510,25 €", "3 €"], [5510.25, 3]),
+    ],
+)
+def test_a_sign_that_a_whole_column_has(load, cells, values):
+    data = load(pd.DataFrame({"a": cells, "name": "x"}))
+    same(data, pd.DataFrame({"a": values}))
+    assert "sign: 'a'" in data.describe()[-1]
+
+
+@pytest.mark.parametrize("cells", [["5%", "0.05", "7%"], ["$5", "€6", "$7"], ["0.05", "5%", "7%"]])
+def test_mixed_signs_are_refused(load, cells):
+    with pytest.raises(ValueError, match="one unit"):
+        load(pd.DataFrame({"a": cells}))
+
+
+def test_levels_that_differ_in_case(load):
+    def levels(words, flags="", **roles):
+        table = CLEAN.assign(d=np.resize(words.split(), len(CLEAN)))
+        return set(load(table, flags, any_levels=True, **roles).values["d"])
+
+    assert levels("yes Yes no No yes no") == {"yes", "no"}
+    assert levels("YES NO", spellings={"d": ["no", "yes"]}) == {"yes", "no"}
+    with pytest.raises(ValueError, match="--case ignore"):
+        levels("AA Aa aa")
+    assert levels("AA Aa aa", "--case keep") == {"AA", "Aa", "aa"}
+    assert levels("male Male male female", "--case ignore") == {"male", "female"}
+
+
+def test_our_own_files_read_back(load, tmp_path):
+    table = CLEAN.set_axis(["=a", "-b", "+c"], axis=1).assign(**{"@d": ["+", "-", "+/-"] * 10})
+    write_csv(table, tmp_path / "own.csv")
+    pd.testing.assert_frame_equal(
+        load((tmp_path / "own.csv").read_text(), levels=["@d"]).values, table
+    )
