@@ -3,7 +3,7 @@ VENV ?= .venv
 DATA ?= data
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs tutorials test-arviz1 bench
+.PHONY: demo test lint docs tutorials test-arviz1 test-lowest bench
 
 demo: $(VENV)/ready
 	$(BIN)/pyro-qep demo --out demo
@@ -31,6 +31,10 @@ tutorials: $(VENV)/ready
 test-arviz1:
 	$(MAKE) test VENV=.venv-arviz1 PYTHON=$(or $(PYTHON312),python3.12)
 
+# The same tests at the lowest version of each dependency that pyproject.toml allows. Python 3.11.
+test-lowest: .venv-lowest/ready
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest -q -n 2 --dist loadfile $(TESTS)
+
 bench: $(VENV)/ready .venv-peers/ready .venv-gpy/ready
 	PYTHONPATH=models $(BIN)/python benchmarks/peers.py $(DATA)
 
@@ -39,6 +43,13 @@ $(VENV)/ready: requirements.txt pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q $$(grep '^torch==' requirements.txt)
 	$(BIN)/pip install -q -r requirements.txt -e .
+	touch $@
+
+.venv-lowest/ready: requirements.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q -e . $$(grep -E '^(pytest|hypothesis|mpmath)' requirements.txt) \
+		$$(sed -n '/^dependencies/,/^\[project.scripts/p' pyproject.toml \
+			| grep -oE '[a-z0-9-]+>=[0-9.]+' | tr '>' '=')
 	touch $@
 
 .venv-peers/ready: benchmarks/requirements-torch.txt

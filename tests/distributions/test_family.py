@@ -64,6 +64,7 @@ def test_cdf_integrates_the_density():
     assert law.icdf(double([0, 0.5, 1])).tolist() == [-math.inf, 1, math.inf]
 
 
+@pytest.mark.filterwarnings("ignore:loc is sampled")
 @pytest.mark.parametrize("q", [0.5, 2.0, 3.0])
 def test_no_nan_gradient_at_loc(q):
     loc, q = double(1).requires_grad_(), double(q).requires_grad_()
