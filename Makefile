@@ -47,7 +47,7 @@ $(VENV)/ready: requirements.txt pyproject.toml
 
 .venv-lowest/ready: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q -e . $$(grep -E '^(pytest|hypothesis|mpmath)' requirements.txt) \
+	$(@D)/bin/pip install -q -e . $$(grep -E '^(pytest|hypothesis|mpmath|polars)' requirements.txt) \
 		$$(sed -n '/^dependencies/,/^\[project.scripts/p' pyproject.toml \
 			| grep -oE '[a-z0-9-]+>=[0-9.]+' | tr '>' '=')
 	touch $@

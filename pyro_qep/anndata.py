@@ -1,6 +1,7 @@
 """The QEP-LVM in scanpy's manner."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from .estimators import QEPLVM
+from .kinds.columns import position
 from .text import listed
 
 
@@ -34,8 +36,8 @@ def qep(
 
     Also writes the spreads to ``obsm["X_qep_std"]`` and a summary to ``uns["qep"]``. With
     another ``key_added``, these are ``obsm[key]``, ``obsm[key + "_std"]`` and ``uns[key]``.
-    Other options go to ``QEPLVM``. Returns a copy if ``copy``, the estimator if
-    ``return_model``, both as a pair if both, and otherwise nothing.
+    Other options go to ``QEPLVM``, and may name genes. Returns a copy if ``copy``, the estimator
+    if ``return_model``, both as a pair if both, and otherwise nothing.
 
     :param map_key: where in ``obsm`` to write ``map_``, such as ``"X_qep_map"``.
     :param layer: use this layer in place of ``X``. Sparse input stays sparse.
@@ -49,6 +51,7 @@ def qep(
     genes = adata.var_names[mask]
     given = {"prior_mean": prior_mean, "prior_std": prior_std, "exposure": exposure}
     side = _side(adata, given | {"time": time, "sequence": sequence, "covariates": covariates})
+    options |= _by_position(options, genes, set(adata.var_names) - set(genes))
     lvm = QEPLVM(n_components, random_state=random_state, **options)
     lvm.fit(matrix if mask.all() else matrix[:, mask], **side)
     lvm._named(genes, layer).layer_ = layer
@@ -90,6 +93,23 @@ def ingest(
     adata = adata.copy() if copy else adata
     _write(adata, lvm, key_added, map_key, layer, mean, std)
     return adata if copy else None
+
+
+def _by_position(options: dict[str, Any], genes: pd.Index, masked: set[str]) -> dict[str, Any]:
+    """The options that name genes, for a matrix that has no names. Masked genes are passed over."""
+
+    def places(names: Any, option: str) -> Any:
+        if isinstance(names, slice):
+            return names
+        names = [names] if np.isscalar(names) else names
+        return [position(name, genes, option) for name in names if name not in masked]
+
+    found: dict[str, Any] = {}
+    if isinstance(views := options.get("views"), Mapping):
+        found["views"] = {view: places(names, "views") for view, names in views.items()}
+    if isinstance(kinds := options.get("likelihood"), Mapping):
+        found["likelihood"] = {j: k for n, k in kinds.items() for j in places(n, "likelihood")}
+    return found
 
 
 def _matched(matrix: Any, have: pd.Index, want: pd.Index) -> Any:

@@ -29,6 +29,10 @@ def has_pyro_priors(module: nn.Module) -> bool:
     return any(getattr(part, "_pyro_samples", None) for part in module.modules())
 
 
+def has_forward_hooks(module: nn.Module) -> bool:
+    return bool(module._forward_hooks)
+
+
 def replace_parameter(module: nn.Module, name: str, value: Tensor) -> None:
     """Make this very tensor the parameter. Assignment takes only an ``nn.Parameter``."""
     module._parameters[name] = value  # type: ignore[assignment]

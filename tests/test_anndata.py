@@ -49,3 +49,14 @@ def test_ingest_matches_genes_by_name(tmp_path):
     assert np.corrcoef(fewer.obsm["X_qep"].T, new.obsm["again"].T)[0, 1] > 0.98
     with pytest.raises(ValueError, match="lack 20 of"):
         ingest(new[:, 20:], lvm)
+
+
+def test_options_name_genes():
+    counts = np.random.default_rng(0).poisson(3.0, (20, 4)).astype(float)
+    cells = anndata.AnnData(sparse.csr_matrix(counts), var={"keep": [False, True, True, True]})
+    cells.var_names = list("abcd")
+    named = {"views": {"one": ["a", "d", "b"], "two": "c"}, "likelihood": {"c": "counts"}}
+    options = OPTIONS | named | {"max_iter": 2}
+    lvm = qep(cells, 2, mask_var="keep", return_model=True, **options)
+    assert lvm.likelihood_ == {"b": "continuous", "c": "counts", "d": "continuous"}
+    assert lvm.views == {"one": [2, 0], "two": [1]}

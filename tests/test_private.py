@@ -41,6 +41,13 @@ def test_has_pyro_priors():
     assert private.has_pyro_priors(kernel)
 
 
+def test_has_forward_hooks():
+    module = torch.nn.Identity()
+    assert not private.has_forward_hooks(module)
+    module.register_forward_hook(print)
+    assert private.has_forward_hooks(module)
+
+
 def test_replace_parameter():
     module, value = torch.nn.Linear(1, 1), torch.zeros(1, requires_grad=True)
     private.replace_parameter(module, "bias", value)

@@ -43,6 +43,8 @@ def _load(arguments: Namespace, model: Any = None) -> Dataset:
     if hasattr(model, "feature_names_in_") and (sheet.matrix is None or sheet.matrix_names):
         roles.columns, flag = list(model.feature_names_in_), "the model"
     data = tables.select(sheet, roles, flag)
+    if flag == "the model" and isinstance(data.values, pd.DataFrame):
+        data.values.columns = roles.columns  # as the model spells them
     _note(*data.describe())
     return data
 

@@ -41,6 +41,11 @@ def roles(arguments: Namespace, model: Any = None) -> Roles:
     found.by_row = {role: names[0] for role, names in known.items()} | found.by_row
     kinds = getattr(model, "likelihood_", {}).items()
     found.levels = [name for name, kind in kinds if kind not in _NUMERIC and isinstance(name, str)]
+    if hasattr(model, "side_names_"):
+        schema = model._fit.schema
+        levels = zip(schema.labels, (kind.levels for kind in schema.columns.kinds), strict=False)
+        known = {c["name"]: c.get("levels") for c in schema.side.covariates.columns} | dict(levels)
+        found.spellings = {name: list(own) for name, own in known.items() if own}
     return found
 
 

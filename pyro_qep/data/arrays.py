@@ -6,10 +6,14 @@ import numpy as np
 import pandas as pd
 import torch
 
+from .frames import to_pandas
+
 
 def to_numpy(value: Any) -> Any:
-    """Tensors as arrays, and NaN for what is masked or ``pd.NA``. Anything else is as it was."""
+    """Tensors as arrays, frames as pandas', and NaN for what is masked or ``pd.NA``."""
     if isinstance(value, torch.Tensor):
+        if value.is_floating_point() and value.itemsize < 4 and value.dtype != torch.float16:
+            value = value.float()  # NumPy has no bfloat16.
         return value.detach().cpu().numpy()
     if isinstance(value, list | tuple) and any(isinstance(v, np.ma.MaskedArray) for v in value):
         value = np.ma.stack(value)
@@ -19,7 +23,7 @@ def to_numpy(value: Any) -> Any:
         value = value.data if holed is None else np.ma.filled(holed, np.nan)
     if isinstance(value, np.ndarray) and value.dtype == object:
         return np.where(pd.isna(value), np.nan, value)
-    return value
+    return to_pandas(value)
 
 
 def to_table(X: Any) -> Any:

@@ -1,5 +1,7 @@
 """Side information with one entry a row: times, sequences, exposures, and a user's own."""
 
+import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .arrays import to_numpy
+
+_CALENDAR = re.compile(r"(19|20)\d\d([0-4]\d|5[0-3]|(0[1-9]|1[0-2])[0-3]\d(\d\d){0,3})")
 
 
 def _column(given: Any, name: str, n_rows: int) -> pd.Series:
@@ -25,25 +29,32 @@ def _refuse(bad: Any, fault: str) -> None:
         raise ValueError(f"{fault} in row {int(np.argmax(bad))}")
 
 
-def times(given: Any, n_rows: int) -> tuple[np.ndarray, bool]:
-    """Numbers, and whether they are seconds from dates or durations. By default, row order."""
+def times(given: Any, n_rows: int) -> tuple[np.ndarray, bool | str]:
+    """Numbers, and "dates" or "durations" if they are seconds from those. By default, row order."""
     if given is None:
         return np.arange(n_rows, dtype=float), False
     column = _column(given, "time", n_rows)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if column.dtype.kind == "m":
-        return column.dt.total_seconds().to_numpy(), True
+        return column.dt.total_seconds().to_numpy(), "durations"
     numbers = pd.to_numeric(column, errors="coerce")
     if column.dtype.kind != "M" and numbers.notna().mean() >= 0.5:
         numbers = numbers.to_numpy(float, na_value=np.nan)
         _refuse(~(np.abs(numbers) < 1e100), "time is not a finite number")
+        if all(_CALENDAR.fullmatch(f"{number:.15g}") for number in numbers):
+            warnings.warn(
+                f"Times such as {numbers[0]:.15g} look like dates, but are taken as plain numbers, "
+                "which jump at the end of a month or year. Convert them with pandas.to_datetime, "
+                "or write them like 2024-01-31.",
+                stacklevel=2,
+            )
         return numbers, False
     dates = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")
     _refuse(
         dates.isna(), "time is neither a number nor a date written year first, like 2024-01-31,"
     )
-    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(), True
+    return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(), "dates"
 
 
 def sequences(given: Any, n_rows: int) -> np.ndarray:

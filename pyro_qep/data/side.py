@@ -1,6 +1,7 @@
 """Side information: what users know of each row, besides its cells."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
@@ -14,6 +15,7 @@ from scipy import sparse
 from ..text import listed
 from . import by_row
 from .arrays import to_numpy
+from .frames import aligned, declared_levels, plain
 from .rows import EXTRA
 
 NAMES = ("covariates", "prior_mean", "prior_std", "time", "sequence", "exposure", "extra")
@@ -28,14 +30,18 @@ def outside_inference_mode(method: Method) -> Method:
 
 
 def with_side(method: Method) -> Method:
-    """Show ``**side`` as named arguments, which are all that metadata routing sees."""
+    """Show ``**side`` as named arguments, which are all that metadata routing sees.
+
+    The method gets them in the order of X's rows.
+    """
     *given, _ = (signature := inspect.signature(method)).parameters.values()
     named = [inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY, default=None) for n in NAMES]
     signature = signature.replace(parameters=[*given, *named])
 
     @wraps(method)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        signature.bind(*args, **kwargs)
+        X = signature.bind(*args, **kwargs).arguments.get("X")
+        kwargs |= {name: aligned(kwargs[name], X, name) for name in NAMES if name in kwargs}
         return outside_inference_mode(method)(*args, **kwargs)
 
     checked.__signature__ = signature  # type: ignore[attr-defined]
@@ -49,7 +55,7 @@ class Side:
     n_components: int
     covariates: "Covariates"
     given: dict[str, str] = field(default_factory=dict)  # the arguments below, and their columns
-    dates: bool = False
+    dates: bool | str = False  # "dates" or "durations". In older files, True is either.
     extra: list[str] = field(default_factory=list)
 
     @classmethod
@@ -83,9 +89,14 @@ class Side:
                 raise ValueError(f"the model was fitted without {name}")
         if timed:
             found["time"], dates = by_row.times(given.get("time"), n_rows)
-            if dates != self.dates:
-                raise ValueError(
-                    f"time must hold {'dates' if self.dates else 'numbers'}, as in fit"
+            if self.dates not in (dates, bool(dates)):
+                wanted = "dates" if self.dates is True else self.dates or "numbers"
+                raise ValueError(f"time must hold {wanted}, as in fit")
+            if "sequence" in self.given and given.get("sequence") is None and n_rows > 1:
+                warnings.warn(
+                    "The model was fitted with sequence, and these rows have none, so they are "
+                    "taken as one sequence. Pass sequence, even if it is constant.",
+                    stacklevel=2,
                 )
             found["sequence"] = by_row.sequences(given.get("sequence"), n_rows)
         if "exposure" in self.given:
@@ -130,11 +141,14 @@ class Covariates:
     def learn(cls, given: Any, n_rows: int) -> "Covariates":
         columns: list[dict[str, Any]] = []
         for name, column in _frame(given, n_rows).items():
-            if column.dtype.kind in "fiu":
+            if column.dtype.kind in "fiu" or pd.api.types.infer_dtype(column) == "decimal":
+                column = column if column.dtype.kind in "fiu" else column.astype(float)
                 std = float(column.std(ddof=0)) or 1.0
                 columns.append({"name": name, "mean": float(column.mean()), "std": std})
                 continue
-            shares = column.astype(str).value_counts(normalize=True).sort_index()
+            shares = _texts(column).value_counts(normalize=True).sort_index()
+            if len(declared := declared_levels(column)) <= MOST_LEVELS:
+                shares = shares.reindex(sorted({*shares.index, *map(str, declared)}), fill_value=0)
             if len(shares) > MOST_LEVELS:
                 raise ValueError(
                     f"covariate {name!r} has {len(shares)} levels; the limit is {MOST_LEVELS}"
@@ -160,7 +174,7 @@ class Covariates:
         if given is None:
             return None
         frame = _frame(given, n_rows)
-        if not isinstance(given, pd.DataFrame) and frame.shape[1] == len(self.columns):
+        if not isinstance(to_numpy(given), pd.DataFrame) and frame.shape[1] == len(self.columns):
             frame.columns = self.names
         if missing := [name for name in self.names if name not in frame]:
             raise ValueError(f"the covariates lack {listed(missing)}")
@@ -180,10 +194,16 @@ def _frame(given: Any, n_rows: int) -> pd.DataFrame:
     return frame
 
 
+def _texts(column: pd.Series, known: Any = ()) -> pd.Series:
+    """1 and 1.0 are one level. Older files know levels as pandas prints them."""
+    printed = column.astype(str)
+    return printed.where(printed.isin(known), [str(plain(value)) for value in column])
+
+
 def _encode(column: pd.Series, spec: dict[str, Any]) -> np.ndarray:
     if "levels" not in spec:
         return (column.to_numpy(float) - spec["mean"]) / spec["std"]
-    text = column.astype(str).to_numpy()
+    text = _texts(column, spec["levels"]).to_numpy()
     if new := sorted(set(text) - set(spec["levels"])):
         raise ValueError(f"covariate {spec['name']!r} has levels not seen in fit: {listed(new)}")
     return (text[:, None] == np.array(spec["levels"], dtype=object)) - np.array(spec["mean"])

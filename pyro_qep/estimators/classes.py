@@ -13,13 +13,13 @@ from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
-from tqdm.auto import tqdm
 
 from ..data.arrays import to_numpy
 from ..data.scaling import Spreads
 from ..data.side import Side
 from ..data.table import column_moments, read
 from ..kinds import Columns
+from ..progress import progress
 from ..text import listed
 from . import advice, inputs, options, training
 from .lvm import QEPLVM
@@ -182,8 +182,7 @@ class _Fitter:
             for code in range(n_classes)
         )
         done = Parallel(classifier.n_jobs, return_as="generator")(jobs)
-        hidden = not classifier.verbose
-        return list(tqdm(done, "fitting", n_classes, leave=False, unit="class", disable=hidden))
+        return list(progress(classifier.verbose, done, "fitting", n_classes, unit="class"))
 
 
 def _fit_class(lvm: QEPLVM, rows: np.ndarray, schema: Schema, earlier: QEPLVM | None) -> QEPLVM:

@@ -87,7 +87,7 @@ class QEPClassifier(ClassifierMixin, BaseEstimator):
         """Fit the table X to the labels y. A fit that fails leaves the last one in place."""
         fresh = type(self)(**self.get_params(deep=False))
         classes.fit(fresh, X, y)
-        self.__dict__.pop("feature_names_in_", None)
+        inputs.keep_labels(self, None)
         self.__dict__.update(vars(fresh))
         return self
 

@@ -1,7 +1,7 @@
 """All that a fit leaves, and the way from a table to the pair and back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -126,6 +126,19 @@ class Fit:
         return self.embedder().over(
             table, lambda e, rows, found: task(e, rows, e.integrate(rows, found, how))
         )
+
+    def at_gaps(
+        self, table: Table, task: Callable[[Embedder, Rows, Integral], Any], scoring: str
+    ) -> list[np.ndarray]:
+        """The same, but a row with no gap may get zeros."""
+        numbered = replace(table, side=table.side | {"row": np.arange(len(table))})
+        if (near := self.embedder().around_gaps(numbered)) is None:
+            return self.integrated(table, task, scoring)
+        parts = self.integrated(numbered.subset(near), task, scoring)
+        found = [np.zeros((len(table), *part.shape[1:]), part.dtype) for part in parts]
+        for whole, part in zip(found, parts, strict=True):
+            whole[near] = part
+        return found
 
     def scores(self, table: Table, scoring: str) -> np.ndarray:
         log_scale = torch.tensor(np.log(self.schema.scale))

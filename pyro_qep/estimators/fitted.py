@@ -34,10 +34,10 @@ class Fitted(BaseEstimator):
             schema.scale,
             model.n_columns,
         )
-        for name, value in (("feature_names_in_", schema.names), ("layer_", schema.layer)):
-            self.__dict__.pop(name, None)
-            if value is not None:
-                setattr(self, name, value)
+        inputs.keep_labels(self, schema.names)
+        self.__dict__.pop("layer_", None)
+        if schema.layer is not None:
+            self.layer_: str | None = schema.layer
         kinds = [kind.name for kind in schema.columns.kinds] or ["continuous"] * model.n_columns
         self.likelihood_ = dict(zip(schema.labels.tolist(), kinds, strict=True))
         self.side_names_ = schema.side.names

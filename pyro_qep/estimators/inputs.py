@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from ..data.arrays import to_table
+from ..data.frames import by_name, in_library_of, plain_labels, to_pandas
 from ..data.table import blocks, read
 from ..kinds import Columns
 from ..lvm.assembly import COUPLINGS, layer_class
@@ -26,8 +27,31 @@ _KEPT_DTYPES = [
 ]
 
 
+def labels_of(estimator: BaseEstimator) -> np.ndarray | None:
+    """The columns' labels, if the table had any. ``feature_names_in_`` is only for text."""
+    return vars(estimator).get("feature_names_in_", vars(estimator).get("_labels"))
+
+
+def keep_labels(estimator: BaseEstimator, labels: np.ndarray | None) -> None:
+    vars(estimator).pop("feature_names_in_", None)
+    estimator._labels = labels
+    if labels is not None and all(isinstance(label, str) for label in labels):
+        estimator.feature_names_in_ = labels
+
+
 def column_names(estimator: BaseEstimator) -> np.ndarray:
-    return getattr(estimator, "feature_names_in_", np.arange(estimator.n_features_in_))
+    labels = labels_of(estimator)
+    return np.arange(estimator.n_features_in_) if labels is None else labels
+
+
+def check_features(estimator: BaseEstimator, given: Any) -> None:
+    """The ``input_features`` of ``get_feature_names_out``, in scikit-learn's words."""
+    if given is None:
+        return
+    if list(given) != list(getattr(estimator, "feature_names_in_", given)):
+        raise ValueError("input_features is not equal to feature_names_in_")
+    if len(given) != (size := estimator.n_features_in_):
+        raise ValueError(f"input_features should have length equal to {size}, not {len(given)}")
 
 
 def plain_names(index: pd.Index) -> list[Any]:
@@ -37,9 +61,10 @@ def plain_names(index: pd.Index) -> list[Any]:
 
 def like(estimator: BaseEstimator, X: Any, values: np.ndarray) -> Any:
     """``values`` as a data frame if X is one."""
-    if not isinstance(X, pd.DataFrame):
+    if not isinstance(frame := to_pandas(X), pd.DataFrame):
         return values
-    return pd.DataFrame(values, X.index, getattr(estimator, "feature_names_in_", X.columns))
+    columns = by_name(frame, labels_of(estimator)).columns
+    return in_library_of(X, pd.DataFrame(values, frame.index, columns))
 
 
 def tagged(tags: Any, estimator: Any) -> Any:
@@ -55,7 +80,11 @@ def check_table(
 ) -> tuple[Any, bool]:
     """X as an array or CSR matrix, uncopied where it is one, and whether it has gaps."""
     X, columns = to_table(X), columns or Columns()
-    X = columns.encode(_by_name(estimator, X) if isinstance(X, pd.DataFrame) and not reset else X)
+    if isinstance(X, pd.DataFrame) and reset:
+        estimator._labels = plain_labels(X.columns)
+    elif isinstance(X, pd.DataFrame):
+        X = by_name(X, labels_of(estimator))
+    X = columns.encode(X)
     X = _numeric_frame(X) if isinstance(X, pd.DataFrame) else X
     X = validate_data(
         estimator, X, reset=reset, accept_sparse="csr", dtype=_KEPT_DTYPES, ensure_all_finite=False
@@ -76,15 +105,6 @@ def check_table(
     if gaps:
         layer_class(estimator.coupling).refuse("missing values (NaN)")
     return X, gaps
-
-
-def _by_name(estimator: BaseEstimator, frame: pd.DataFrame) -> pd.DataFrame:
-    if not hasattr(estimator, "feature_names_in_"):
-        return frame
-    missing = [name for name in estimator.feature_names_in_ if name not in frame.columns]
-    if missing:
-        raise ValueError(f"the table lacks columns that the model was fitted on: {listed(missing)}")
-    return frame[list(estimator.feature_names_in_)]
 
 
 def _numeric_frame(frame: pd.DataFrame) -> pd.DataFrame:

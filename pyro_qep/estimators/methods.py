@@ -10,6 +10,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from ..data.arrays import to_numpy
+from ..data.frames import aligned
 from ..data.side import outside_inference_mode, with_side
 from ..data.table import read
 from ..inference.rows import predict
@@ -47,7 +48,7 @@ class Methods(TransformerMixin, Fitted):
         is rounded for a count, or its likeliest level.
         """
         table = self._table(X, **side)
-        mean, std = self._fit.integrated(table, predict.cells, self.scoring)
+        mean, std = self._fit.at_gaps(table, predict.cells, self.scoring)
         std = np.isnan(read(table.source, slice(None))) * std * self.scale_
         filled = self._fit.schema.filled(X, table, mean)
         return (filled, inputs.like(self, X, std)) if return_std else filled
@@ -58,7 +59,7 @@ class Methods(TransformerMixin, Fitted):
         table, found, schema = self._table(X, **side), {}, self._fit.schema
         if not schema.columns.with_levels:
             raise ValueError("the model has no column of levels: see the option likelihood")
-        (chances,) = self._fit.integrated(table, predict.chances, self.scoring)
+        (chances,) = self._fit.at_gaps(table, predict.chances, self.scoring)
         codes, index = (
             read(table.source, slice(None)),
             X.index if isinstance(X, pd.DataFrame) else None,
@@ -78,7 +79,7 @@ class Methods(TransformerMixin, Fitted):
         options.check_count(n_draws, "n_draws")
         table, generator = self._table(X, **side), self._fit.generator(random_state)
         complete = partial(predict.completion, generator=generator)
-        found = self._fit.integrated(
+        found = self._fit.at_gaps(
             table, lambda *block: [complete(*block) for _ in range(n_draws)], self.scoring
         )
         return [self._fit.schema.filled(X, table, cells) for cells in found]
@@ -107,7 +108,7 @@ class Methods(TransformerMixin, Fitted):
         if points.shape[1] > len(self.axis_order_):
             raise ValueError(f"X has {points.shape[1]} axes and the model {len(self.axis_order_)}")
         points = np.pad(points, ((0, 0), (0, len(self.axis_order_) - points.shape[1])))
-        side = self._fit.schema.side.for_decoding(len(points), covariates)
+        side = self._fit.schema.side.for_decoding(len(points), aligned(covariates, X, "covariates"))
         mean, std = self._fit.from_embedding(points, **side)
         return (mean, std) if return_std else mean
 
@@ -125,6 +126,7 @@ class Methods(TransformerMixin, Fitted):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
+        inputs.check_features(self, input_features)
         return np.array([f"z{i + 1}" for i in range(len(self.axis_order_))], dtype=object)
 
     @with_side

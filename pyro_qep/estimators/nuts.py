@@ -9,7 +9,7 @@ from torch import nn
 
 from ..diagnostics import symmetry
 from ..inference.exact import POSTERIORS, DensePosterior, sample
-from ..kernels import ARDKernel, Linear
+from ..kernels import Linear
 from ..lvm import QEPLVMGuide
 from . import inputs, options
 from .advice import FitWarning
@@ -121,7 +121,7 @@ class Sampler:
         chains = Parallel(self.n_jobs)(delayed(self._chain)(target, lvm.guide_, s) for s in seeds)
         draws, stats = map(_stacked, zip(*chains, strict=True))
 
-        if isinstance(kernel, ARDKernel):
+        if target.kernel.free:
             draws["X"] = symmetry.align(draws["X"], lvm.embedding_, not isinstance(kernel, Linear))
         else:
             scaled = lvm._fit.embedded(draws["X"])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.frames import by_name, in_library_of, to_pandas
 from ..data.side import Side
 from ..data.table import Table, read
 from ..kinds import Columns
@@ -37,10 +38,12 @@ class Schema:
 
     def decode(self, values: np.ndarray, X: Any = None) -> Any:
         """With levels for codes. A frame if X is one or, with no X, if named columns are levels."""
-        if X is None and self.columns.with_levels and self.names is not None:
-            X = pd.DataFrame(index=range(len(values)))
-        names = getattr(X, "columns", self.labels) if self.names is None else self.names
-        return self.columns.decode(values, X, names)
+        frame, named = to_pandas(X), self.labels.tolist() != list(range(len(self.scale)))
+        if X is None and self.columns.with_levels and named:
+            frame = pd.DataFrame(index=range(len(values)), columns=self.labels.tolist())
+        if not isinstance(frame, pd.DataFrame):
+            return self.columns.decode(values, None)
+        return in_library_of(X, self.columns.decode(values, by_name(frame, self.names)))
 
     def filled(self, X: Any, table: Table, cells: np.ndarray) -> Any:
         """X with standardised ``cells`` in its gaps."""

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from ..data.arrays import to_numpy
+from ..data.frames import plain, plain_labels
 from ..data.side import Covariates, Side
 from ..data.table import Table
 from ..files import PathLike, read_archive, write_archive
@@ -20,7 +21,7 @@ from ..inference.rows.factors import Factors
 from ..inference.rows.warps import Warp
 from ..kinds import Columns
 from ..lvm import QEPLVMGuide
-from . import options
+from . import inputs, options
 from .fit import Course, Fit
 from .fitted import Fitted
 from .posterior import Posterior
@@ -52,7 +53,7 @@ def _listed(option: Any) -> Any:
 
 
 def _unlisted(pairs: list[Any]) -> dict[Any, Any]:
-    return {key: slice(*v["slice"]) if isinstance(v, dict) else v for key, v in pairs}
+    return {plain(key): slice(*v["slice"]) if isinstance(v, dict) else v for key, v in pairs}
 
 
 def pack_options(estimator: Any, given: dict[str, Any]) -> Packed:
@@ -68,7 +69,7 @@ def pack_options(estimator: Any, given: dict[str, Any]) -> Packed:
         params["random_state"] = None
     if params.get("checkpoint") is not None:
         params["checkpoint"] = str(params["checkpoint"])
-    names = getattr(estimator, "feature_names_in_", None)
+    names = inputs.labels_of(estimator)
     header = {"params": {name: _listed(value) for name, value in params.items()}}
     header |= {"n_features": estimator.n_features_in_}
     return header | {"feature_names": None if names is None else _listed(names)}, arrays
@@ -100,7 +101,7 @@ def unpack_options(cls: Any, packed: Packed, device: Any, own: dict[str, Any]) -
 
 
 def _names(header: dict[str, Any]) -> np.ndarray | None:
-    return None if header["feature_names"] is None else np.array(header["feature_names"], object)
+    return None if header["feature_names"] is None else plain_labels(header["feature_names"])
 
 
 def _pair(guide: QEPLVMGuide) -> nn.Module:
@@ -165,7 +166,7 @@ def _under(prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 def _schema(header: dict[str, Any], arrays: dict[str, np.ndarray], given: dict[str, Any]) -> Schema:
     names, saved = _names(header), header["kinds"]
-    labels = pd.Index(range(header["n_features"]) if names is None else names)
+    labels = pd.Index(range(header["n_features"]) if names is None else names, tupleize_cols=False)
     columns = Columns.restored(labels, given["likelihood"], **saved)
     side = Side(given["n_components"], Covariates(header["covariates"]), **header["side"])
     center, scale, units = (arrays[name] for name in _SCALING)
@@ -270,8 +271,7 @@ def load_classifier(
         header, arrays = read_archive(path, "QEPClassifier")
         classifier = cls(**(given := unpack_options(cls, (header, arrays), device, own)))
         classifier._fitted_with, classifier.n_features_in_ = given, header["n_features"]
-        if (names := _names(header)) is not None:
-            classifier.feature_names_in_ = names
+        inputs.keep_labels(classifier, _names(header))
         classifier.classes_ = np.array(header["classes"], dtype=header["class_dtype"])
         classifier.class_prior_, classifier.temperature_ = (
             arrays["class_prior"],

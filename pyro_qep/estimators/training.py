@@ -49,7 +49,7 @@ def fit(lvm: Fitted, X: Any, side: dict[str, Any]) -> Fit:
     advice.check_columns(lvm, spreads)
     center, scale, units = spreads.center.copy(), spreads.scales(), spreads.scales()
     center[columns.raw], scale[columns.raw] = 0, 1
-    total, names = float(((spreads.spread / units) ** 2).sum()), vars(lvm).get("feature_names_in_")
+    total, names = float(((spreads.spread / units) ** 2).sum()), inputs.labels_of(lvm)
     schema = Schema(
         columns, Side.learn(n_rows, lvm.n_components, **side), center, scale, units, total, names
     )

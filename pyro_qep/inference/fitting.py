@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from ..data.table import Table
 from ..lvm import QEPLVMGuide
+from ..progress import progress
 from .rows.embed import Embedder
 from .start.choosing import race
 from .start.deep import deepen
@@ -61,8 +62,8 @@ class Fitting:
         Ctrl-C, also in the block that reads the result, leaves a checkpoint to resume from.
         """
         trainer = self._trainer(self.build(table, self.encoder), table, shared=True)
-        hidden = not self.verbose or self.workers.rank > 0
-        with tqdm(desc="choosing a start", unit="step", disable=hidden, leave=False) as bar:
+        shown = self.verbose and self.workers.rank == 0
+        with progress(shown, desc="choosing a start", unit="step") as bar:
             saved = self.checkpoint and self.checkpoint.read()
             if saved:
                 self.start_bounds = saved[0]["start_bounds"]

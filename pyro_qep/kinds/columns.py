@@ -59,6 +59,7 @@ class Columns:
         if not isinstance(X, pd.DataFrame) and not sparse.issparse(X):
             X = pd.DataFrame(X, copy=False).infer_objects()
         names = X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(X.shape[1])
+        names = names.to_flat_index()  # In a MultiIndex, a first level alone would pass for a name.
         views = None if views is None else _views(views, names)
         return cls(_learned(X, _asked(X, names, likelihood)), views)
 
@@ -123,17 +124,17 @@ class Columns:
             values[:, columns] = kind.nearest(values[:, columns])
         return values
 
-    def decode(self, values: np.ndarray, X: Any, names: Any) -> Any:
-        """Levels in place of codes. It is a data frame if X is one, with X's categorical types."""
-        framed = isinstance(X, pd.DataFrame)
-        if not self.with_levels and not framed:
+    def decode(self, values: np.ndarray, X: pd.DataFrame | None) -> Any:
+        """Levels in place of codes. Given X, it is a frame with X's labels and categories."""
+        if not self.with_levels and X is None:
             return values
-        frame = pd.DataFrame(values, X.index if framed else None, names)
+        frame = pd.DataFrame(values) if X is None else pd.DataFrame(values, X.index, X.columns)
         for j in self.with_levels:
-            dtype = X.dtypes.get(names[j]) if framed else None
+            dtype = None if X is None else X.dtypes.iloc[j]
             frame.isetitem(j, self.kinds[j].decode(values[:, j], dtype))
-        text = any(isinstance(level, str) for kind in self.kinds for level in kind.levels or ())
-        return frame if framed else frame.to_numpy(object if text else float)
+        levels = (level for kind in self.kinds for level in kind.levels or ())
+        exact = all(isinstance(level, int | float) and float(level) == level for level in levels)
+        return frame.to_numpy(float if exact else object) if X is None else frame
 
 
 def _asked(X: Any, names: pd.Index, likelihood: Any) -> list[Any]:

@@ -1,26 +1,17 @@
 """Columns of levels, which are encoded as 0, 1, ..."""
 
 from collections.abc import Callable, Hashable, Sequence
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .. import parts
+from ..data.frames import declared_levels, plain
 from ..text import listed
 from .base import Kind
 
 _FEW_VALUES = 7
-
-
-def _plain(value: Any) -> Any:
-    """A level as JSON holds it."""
-    if isinstance(value, bool | np.bool_):
-        return bool(value)
-    if isinstance(value, Real):
-        return int(float(value)) if float(value).is_integer() else float(value)
-    return str(value)
 
 
 class Categorical(Kind):
@@ -33,21 +24,23 @@ class Categorical(Kind):
     def recognises(cls, column: pd.Series) -> bool:
         if isinstance(column.dtype, pd.CategoricalDtype):
             return not column.dtype.ordered
-        return not all(isinstance(value, Real) for value in column.dropna().unique())
+        if not column.count():
+            return column.dtype.kind == "O"
+        return any(isinstance(plain(value), str) for value in column.dropna().unique())
 
     @classmethod
     def learn(cls, column: Callable[[], pd.Series], order: Any = None) -> Self:
         values = column()
-        seen = {_plain(value) for value in values.dropna().unique()}
-        if not 0 < len(seen) <= cls.most:
+        seen = {plain(value) for value in values.dropna().unique()}
+        if len(seen) > cls.most:
             raise ValueError(
                 f"column {values.name!r} has {len(seen):,} levels, and "
                 f"likelihood={cls.name!r} takes 1 to {cls.most}"
             )
-        if order is None and isinstance(values.dtype, pd.CategoricalDtype):
-            order = values.dtype.categories
-        if order is not None:
-            return cls(tuple(level for level in map(_plain, order) if level in seen))
+        if order := declared_levels(values) if order is None else list(map(plain, order)):
+            return cls(tuple(level for level in order if len(order) <= cls.most or level in seen))
+        if not seen:
+            return cls((None,))  # Its gaps stay gaps.
         text = any(isinstance(level, str) for level in seen)
         if text and cls.name == "ordinal":
             raise ValueError(
@@ -59,11 +52,12 @@ class Categorical(Kind):
     def encode(self, column: pd.Series) -> np.ndarray:
         which, values = pd.factorize(column)
         codes = {level: code for code, level in enumerate(self.levels)}
-        found = np.array([*(codes.get(_plain(v), -1) for v in values), np.nan])[which]
+        known = [codes.get(plain(value), codes.get(str(value), -1)) for value in values]
+        found = np.array([*known, np.nan])[which]
         if (found < 0).any():
             row = int((found < 0).argmax())
             raise ValueError(
-                f"row {row} of column {column.name!r} has the level {_plain(column.iloc[row])!r}, "
+                f"row {row} of column {column.name!r} has the level {plain(column.iloc[row])!r}, "
                 f"not one of those in training: {listed(self.levels)}"
             )
         return found
@@ -100,4 +94,4 @@ class Binary(Ordinal):
 
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:
-        return column.nunique() == 2 or column.dtype.kind == "b"
+        return (len(declared_levels(column)) or column.nunique()) == 2

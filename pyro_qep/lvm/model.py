@@ -15,6 +15,7 @@ from ..parts import Latents, Layer, Rows, SparseMapping
 from ..parts.effects import APART, purpose
 from ..parts.likelihoods.covariance import KINDS
 from ..parts.shape import LEARN
+from ..private import has_forward_hooks
 from . import assembly
 from .renaming import rename
 
@@ -185,7 +186,7 @@ class QEPLVMModel(nn.Module):
     @property
     def plain(self) -> bool:
         """Whether ``forward`` is the one above."""
-        return type(self).forward is _FORWARD and not self._forward_hooks
+        return type(self).forward is _FORWARD and not has_forward_hooks(self)
 
     @property
     def takes_extra(self) -> bool:

@@ -114,7 +114,7 @@ class SparseMapping(nn.Module):
     @property
     def permutable(self) -> bool:
         """Whether nothing but Z and the lengthscales tells the axes apart."""
-        return isinstance(self.kernel, ARDKernel)
+        return isinstance(self.kernel, ARDKernel) and self.kernel.active_dims is None
 
     @property
     def movable(self) -> bool:

@@ -21,6 +21,7 @@ from .latents import LOWEST_Q, Latents, Plate
 from .shape import Shape
 
 _FIRST_STEPS, _LEAST_NUGGET, _FAR = 8, 1e-5, 60.0
+_JUDGED_ROWS = 5000
 
 
 def in_order(time: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor]:
@@ -29,6 +30,28 @@ def in_order(time: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor]:
     order = order[sequence[order].argsort(stable=True)]
     gaps = time[order].diff().masked_fill(sequence[order].diff() != 0, math.inf)
     return order, torch.cat([time.new_full((1,), math.inf), gaps])
+
+
+def _taps(gaps: Tensor, log_time_scale: Tensor, raw_nugget: Tensor) -> Tensor:
+    kept = (1 - _LEAST_NUGGET) * (-raw_nugget).sigmoid()
+    last = (math.sqrt(3) * gaps.clamp(max=1e100)[:, None] / log_time_scale.exp()).clamp(max=_FAR)
+    earlier = last.roll(1, 0)
+    one, between, two = (kept * (1 + u) * (-u).exp() for u in (last, earlier, last + earlier))
+    first, second = ((a - between * b) / (1 - between**2) for a, b in ((one, two), (two, one)))
+    taps = torch.stack([torch.ones_like(first), -first, -second])
+    return taps * (1 - first * one - second * two).rsqrt()
+
+
+def _steps(time: Tensor, sequence: Tensor) -> Tensor:
+    gaps = in_order(time, sequence)[1]
+    return gaps[(gaps > 0) & gaps.isfinite()]
+
+
+def _merit(X: Tensor, gaps: Tensor, log_time_scale: Tensor) -> float:
+    """The Gaussian chain's log density of X [n, Q], with the best white noise for each axis."""
+    taps = _taps(gaps, log_time_scale, torch.linspace(-8, 4, 7).to(X))[:, :, None]
+    innovations = (torch.stack([shift(X, lag) for lag in range(3)])[..., None] * taps).sum(0)
+    return float((taps[0].log() - innovations.square() / 2).sum(0).amax(-1).sum())
 
 
 @dataclass
@@ -98,8 +121,7 @@ class TimeLatents(Latents):
             raise ValueError(f"time must be {n_rows} finite numbers")
         self.register_buffer("time", time.double().clone())
         self.register_buffer("sequence", (0 * time if sequence is None else sequence).long())
-        gaps = in_order(self.time, self.sequence)[1]
-        step = gaps[(gaps > 0) & gaps.isfinite()].median().nan_to_num(1.0)
+        step = _steps(self.time, self.sequence).median().nan_to_num(1.0)
         self.log_time_scale = nn.Parameter((_FIRST_STEPS * step).log().expand(n_axes).clone())
         self.raw_nugget = nn.Parameter(torch.full_like(self.log_time_scale, -4.0))
 
@@ -119,15 +141,23 @@ class TimeLatents(Latents):
             raise ValueError("a model with time takes only the rows that it was made for")
         side = rows.side["time"], rows.side["sequence"]
         order, gaps = rows.keep("order", None, lambda: in_order(*side))
-        kept = (1 - _LEAST_NUGGET) * (-self.raw_nugget).sigmoid()
-        last = (math.sqrt(3) * gaps.clamp(max=1e100)[:, None] / self.log_time_scale.exp()).clamp(
-            max=_FAR
-        )
-        earlier = last.roll(1, 0)
-        one, between, two = (kept * (1 + u) * (-u).exp() for u in (last, earlier, last + earlier))
-        first, second = ((a - between * b) / (1 - between**2) for a, b in ((one, two), (two, one)))
-        taps = torch.stack([torch.ones_like(first), -first, -second])
-        return Chain(order, gaps, taps * (1 - first * one - second * two).rsqrt(), self.q())
+        return Chain(order, gaps, _taps(gaps, self.log_time_scale, self.raw_nugget), self.q())
+
+    def start(self, coordinates: Tensor, spread: float, rows: Rows) -> tuple[Tensor, Tensor]:
+        """Also start the time scale from whichever size of gap makes the coordinates likeliest.
+
+        Between gaps of very different sizes the bound is flat, so training would not get there.
+        """
+        local, lengthscale = super().start(coordinates, spread, rows)
+        if self.log_time_scale.requires_grad and "time" in rows.side:
+            seen = torch.as_tensor(rows.count, device=local.device).expand(len(rows)) > 0
+            order, gaps = in_order(rows.side["time"][seen], rows.side["sequence"][seen])
+            X = local[seen, : self.n_axes][order[:_JUDGED_ROWS]].double()
+            scale, steps = self.log_time_scale.data, _steps(self.time, self.sequence)
+            asked = (_FIRST_STEPS * steps).log() - scale[0]
+            moves = range(int(asked.min()), int(asked.max()) + 1) if len(asked) else ()
+            scale += max(moves, key=lambda m: _merit(X, gaps[: len(X)], scale[0] + m), default=0)
+        return local, lengthscale
 
     def within(self, plate: Plate, rows: Rows) -> Plate:
         return (

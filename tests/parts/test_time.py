@@ -10,6 +10,7 @@ from helpers import double, quick, rms
 from scipy import stats
 
 from pyro_qep import QEPLVMGuide, QEPLVMModel, plots
+from pyro_qep.inference.rows import predict
 from pyro_qep.inference.rows.sequences import SequenceEmbedder
 from pyro_qep.parts import Rows, TimeLatents
 
@@ -144,3 +145,25 @@ def test_order_company_and_dates_do_not_matter():
 def test_bad_times_are_named(time, cause):
     with pytest.raises(ValueError, match=cause):
         fitted().transform(np.zeros((3, 6)), time=time)
+
+
+@pytest.mark.parametrize("period", [20 * 86400, 20])
+def test_the_time_scale_starts_at_the_gaps_that_matter(period):
+    """Bursts of readings a second apart: the signal moves between the bursts, or within them."""
+    burst = np.arange(2 if period > 20 else 20)
+    time = double(2 * 86400 * np.arange(60)[:, None] + burst).flatten()[:120]
+    signal = torch.sin(2 * np.pi * time / (1.001 * period))[:, None] + torch.randn(120, 1) / 10
+    latents = TimeLatents(120, 2, time, None)
+    latents.start(signal, 0.1, Rows(signal, None, latents.side(slice(None))))
+    assert period / 20 < latents.log_time_scale[0].exp() < 2 * period
+
+
+def test_gaps_in_a_long_sequence_are_filled_from_windows():
+    time, lvm = np.random.default_rng(0).permutation(1200), fitted()
+    table = wave(time)[0]
+    table[holed := (time >= 600) & (time < 605)] = np.nan
+    assert len(lvm._fit.embedder().around_gaps(lvm._table(table, time=time))) < 300
+    mean, std = lvm.impute(table, return_std=True, time=time)
+    whole = lvm._fit.integrated(lvm._table(table, time=time), predict.cells, "auto")[0]
+    assert (abs(mean - lvm._fit.schema.unscaled(whole)) < 0.1 * std)[holed].all()
+    np.testing.assert_array_equal(mean[~holed], table[~holed])

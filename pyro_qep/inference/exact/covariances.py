@@ -113,5 +113,7 @@ _BY_HAND: dict[type, type[Covariance]] = {
 
 
 def covariance_of(kernel: nn.Module) -> Covariance:
+    if getattr(kernel, "active_dims", None):
+        return Covariance(kernel)
     other = _Subclass if isinstance(kernel, kernels.ARDKernel) else Covariance
     return _BY_HAND.get(type(kernel), other)(kernel)

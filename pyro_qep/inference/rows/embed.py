@@ -60,6 +60,10 @@ class Embedder:
         width = len(self.like) * max(n_inducing, self.model.n_columns // 4)
         return blocks(n_rows, max(width, 512), 2**20)
 
+    def around_gaps(self, table: Table) -> np.ndarray | None:
+        """The rows that it takes to fill the table's gaps; None for all."""
+        return None
+
     def over(self, table: Table, task: Task | None = None) -> list[np.ndarray]:
         """Embed the rows a block at a time, and join the tensors that ``task`` makes of each.
 
@@ -71,6 +75,7 @@ class Embedder:
             sound = (found.mean + found.std.log()).isfinite().all(-1) & rows.squares().isfinite()
             if not sound.all():
                 row = part.start + int(sound.int().argmin())
+                row = table.side["row"][row] if "row" in table.side else row
                 raise ValueError(f"row {row} is too far from the training data to be embedded")
             made = (found.mean, found.std) if task is None else task(self, rows, found)
             results.append([value.cpu().numpy() for value in made])

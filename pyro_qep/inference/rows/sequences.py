@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.ndimage import distance_transform_cdt
 from torch import Tensor
 from torch.linalg import vecdot
 
+from ...data.table import Table, read
 from ...distributions.radial import LOG_2PI
 from ...linalg import Banded
 from ...lvm import QEPLVMGuide, Run
@@ -22,6 +24,7 @@ from .embed import Embedder, RowPosterior
 from .integrals import GROUP, Integral, RowEmbedder, gaussian_nodes
 
 _STEPS = 12
+_FIRST_REACH, _SETTLED = 32, 0.05  # in rows, and in posterior deviations
 
 
 @dataclass
@@ -89,6 +92,20 @@ class SequenceEmbedder(Embedder):
 
     def blocks(self, n_rows: int) -> Iterator[slice]:
         yield slice(0, n_rows)
+
+    def around_gaps(self, table: Table) -> np.ndarray | None:
+        """Windows around the rows with gaps, widened until those rows' latents stop moving."""
+        holed = np.isnan(read(table.source, slice(None))).any(1)
+        if not holed.any():
+            return np.arange(1)
+        order = np.lexsort((table.side["time"], table.side["sequence"]))
+        distance, reach, last = distance_transform_cdt(~holed[order]), _FIRST_REACH, np.inf
+        while 4 * len(near := np.sort(order[distance <= reach])) < len(table):
+            mean, std = (part[holed[near]] for part in self.over(table.subset(near)))
+            if (abs(mean - last) < _SETTLED * std).all():
+                return near
+            reach, last = 2 * reach, mean
+        return None
 
     def runs(self, rows: Rows) -> list[tuple[slice, Rows]]:
         parts = list(super().blocks(len(rows)))

@@ -93,7 +93,11 @@ class Likelihood(nn.Module):
         """log p(y_n | f_n) of each row's observed cells, [..., n]."""
         law = self.law(f, rows)
         if not law.event_shape:
-            return rows.masked(law.log_prob(rows.values)).sum(-1)
+            if rows.observed is None:
+                return law.log_prob(rows.values).sum(-1)
+            seen = rows.observed > 0
+            cells = rows.values.where(seen, _stand_in(law, rows.values))
+            return law.log_prob(cells).where(seen, 0).sum(-1)
         if rows.observed is not None:
             raise ValueError(
                 f"{type(self).__name__}.law is of whole rows, so it cannot take missing values: "
@@ -208,6 +212,21 @@ class Likelihood(nn.Module):
     def complete(self, f: Marginal, rows: Rows, generator: Generator) -> Tensor:
         """One draw of what each cell would be if it were missing, given the row's others."""
         return self.generate(f, rows, generator)
+
+
+@torch.no_grad()
+def _stand_in(law: Any, like: Tensor) -> Tensor:
+    """A value for the gaps, well inside the support: a masked NaN would poison the gradients."""
+    zero = like.new_zeros(())
+    try:
+        support = law.support
+        while hasattr(support, "base_constraint"):
+            support = support.base_constraint
+        if getattr(support, "is_discrete", False):
+            return zero + getattr(support, "lower_bound", 0)
+        return torch.distributions.transform_to(support)(zero).to(like)
+    except NotImplementedError:  # The law names no support.
+        return zero
 
 
 @cache
