@@ -50,6 +50,7 @@ def _steps(time: Tensor, sequence: Tensor) -> Tensor:
 def _merit(X: Tensor, gaps: Tensor, log_time_scale: Tensor) -> float:
     """The Gaussian chain's log density of X [n, Q], with the best white noise for each axis."""
     taps = _taps(gaps, log_time_scale, torch.linspace(-8, 4, 7).to(X))[:, :, None]
+    X = X[:, X.any(0)]  # An axis that starts switched off is constant, and says nothing.
     innovations = (torch.stack([shift(X, lag) for lag in range(3)])[..., None] * taps).sum(0)
     return float((taps[0].log() - innovations.square() / 2).sum(0).amax(-1).sum())
 
