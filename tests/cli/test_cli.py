@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import curve, mixed, rms
+from helpers import curve, mixed, quick, rms
 from matplotlib.figure import Figure
 from scipy import stats
 
@@ -241,3 +241,16 @@ def test_help_does_not_import_torch():
     command = [sys.executable, "-X", "importtime", "-m", "pyro_qep", "fit", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--n-components" in done.stdout and "torch" not in done.stderr
+
+
+def test_a_model_reads_its_own_output_and_other_spellings(tmp_path):
+    table = pd.DataFrame(curve(16, 2)[0], columns=["-b", "+c"])
+    table.assign(ok=["yes", "Yes", "no", "no"] * 4).to_csv(tmp_path / "t.csv", index=False)
+    table.assign(ok="NO")[:2].to_csv(tmp_path / "new.csv", index=False)
+    path = {name: str(tmp_path / name) for name in ("t.csv", "new.csv", "out.csv", "m.qep")}
+    known = table.assign(ok=["yes", "no"] * 8)
+    quick(known, likelihood={"ok": "binary"}, max_iter=2, n_inducing=4).save(path["m.qep"])
+    assert main(["impute", path["m.qep"], path["t.csv"], "--out", path["out.csv"]]) == 0
+    assert set(pd.read_csv(path["out.csv"])["ok"]) == {"yes", "no"}
+    for name in ("out.csv", "new.csv"):
+        assert main(["transform", path["m.qep"], path[name]]) == 0
