@@ -28,4 +28,6 @@ table[hidden := slice(30_000, 30_005)] = np.nan
 start, peak = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 error = np.sqrt(np.mean((lvm.impute(table, time=days) - clean)[hidden] ** 2))
 more = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak) / 1024
-print(f"5 of 60,000 rows: error {error:.3f}, {time.process_time() - start:.1f} s, {more:.0f} MB more")
+print(
+    f"5 of 60,000 rows: error {error:.3f}, {time.process_time() - start:.1f} s, {more:.0f} MB more"
+)

@@ -22,9 +22,10 @@ from ...parts.draws import normal_like
 from ...parts.time import Chain, TimeLatents
 from .embed import Embedder, RowPosterior
 from .integrals import GROUP, Integral, RowEmbedder, gaussian_nodes
+from .predict import cells
 
 _STEPS = 12
-_FIRST_REACH, _SETTLED = 32, 0.05  # in rows, and in posterior deviations
+_FIRST_REACH, _SETTLED = 32, 0.1  # in rows, and in the filled values' spreads
 
 
 @dataclass
@@ -87,6 +88,10 @@ def _beside_the_prior(run: Run, **how: str) -> Tensor:
     return run.by_row([name for name in run.sites if name != "X"], **how)
 
 
+def _filled(embedder: Any, rows: Rows, found: RowPosterior) -> tuple[Tensor, Tensor]:
+    return cells(embedder, rows, embedder.integrate(rows, found, "bound"))
+
+
 class SequenceEmbedder(Embedder):
     latents: TimeLatents
 
@@ -94,15 +99,15 @@ class SequenceEmbedder(Embedder):
         yield slice(0, n_rows)
 
     def around_gaps(self, table: Table) -> np.ndarray | None:
-        """Windows around the rows with gaps, widened until those rows' latents stop moving."""
-        holed = np.isnan(read(table.source, slice(None))).any(1)
-        if not holed.any():
+        """Windows around the rows with gaps, widened until the filled values stop moving."""
+        gaps = np.isnan(read(table.source, slice(None)))
+        if not (holed := gaps.any(1)).any():
             return np.arange(1)
         order = np.lexsort((table.side["time"], table.side["sequence"]))
         distance, reach, last = distance_transform_cdt(~holed[order]), _FIRST_REACH, np.inf
         while 4 * len(near := np.sort(order[distance <= reach])) < len(table):
-            mean, std = (part[holed[near]] for part in self.over(table.subset(near)))
-            if (abs(mean - last) < _SETTLED * std).all():
+            mean, std = (part[gaps[near]] for part in self.over(table.subset(near), _filled))
+            if (abs(mean - last) <= _SETTLED * std).all():
                 return near
             reach, last = 2 * reach, mean
         return None
