@@ -18,9 +18,9 @@ _LOG_ZERO = -1e4
 class BoundedQExponential(NormalTails, TorchDistribution):
     """Get one from ``law.with_resolution(resolution)``.
 
-    The plain law makes z = w (|w|^2)^((q - 2) / 4) a standard normal, for the whitened offset w.
-    This one adds h^2 to |w|^2 there, where h is the resolution over the scale. That is still a
-    bijection, so the density is exact. It is smooth, and tends to the plain one as h^2 / |w|^2.
+    The plain law makes ``z = w r^((q - 2) / 4)`` a standard normal, where the whitened offset w has
+    the squared length r. This one adds h^2 to r, where h is the resolution over the scale. That is
+    still a bijection, so the density is exact. It is smooth, and nears the plain one as h^2 / r.
     """
 
     arg_constraints = {"resolution": constraints.positive}  # noqa: RUF012

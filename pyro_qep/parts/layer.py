@@ -170,7 +170,7 @@ class Layer(nn.Module):
         pyro.sample(f"{self.name}_{name}", unit, obs=unit.sample(), infer=infer)
 
     def score(self, f: Marginal, targets: Rows, tight: bool) -> Tensor:
-        """A lower bound on each new row's log density given x: the ``tight``est, or the fit's."""
+        """A lower bound on each new row's log density given x: the tightest, or the fit's."""
         own = self.likelihood
         return own.log_marginal(f, targets) if tight else own.expected_log_density(f, targets)
 
