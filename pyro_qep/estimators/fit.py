@@ -89,7 +89,7 @@ class Fit:
 
     def factor_moments(self, table: Table, mean: np.ndarray) -> np.ndarray | None:
         own = self.posterior.factors
-        return own and factor_moments(own, self.embedder(), table, mean)
+        return None if own is None else factor_moments(own, self.embedder(), table, mean)
 
     def embed(self, table: Table) -> list[np.ndarray]:
         mean, std = self.embedder().over(table)

@@ -55,7 +55,8 @@ class Settings:
         views, hidden = list((schema.columns.views or {}).values()), self["hidden"]
         if constant := set(self.constant):
             views = [
-                [j for j in own if j not in constant] for own in views or [range(table.n_columns)]
+                [j for j in own if j not in constant]
+                for own in views or [[*range(table.n_columns)]]
             ]
         model = (QEPLVMModel if shallow else self.model_class)(
             len(table),

@@ -33,7 +33,7 @@ Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 _SCALING = "center", "scale", "units"
 _POSTERIOR = "posterior", "anchors", "axis_order", "relevance", "view_relevance"
-_OPTIONAL = {"warp": Warp, "factors": Factors}
+_OPTIONAL: dict[str, Any] = {"warp": Warp, "factors": Factors}
 _FREE = "checkpoint", "checkpoint_every", "scoring"  # The fit is the same whatever these are.
 _OWN = "own module"
 _DICTIONARIES = "likelihood", "views"
@@ -179,7 +179,8 @@ def _posterior(arrays: dict[str, np.ndarray]) -> Posterior:
     for name, kind in _OPTIONAL.items():
         if saved := _under(f"{name}.", arrays):
             rest[name] = kind(**{field: torch.from_numpy(part) for field, part in saved.items()})
-    return Posterior(*map(arrays.__getitem__, _POSTERIOR), **rest)
+    saved_arrays: list[Any] = [arrays[name] for name in _POSTERIOR]
+    return Posterior(*saved_arrays, **rest)
 
 
 def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dict) -> Model:
@@ -197,7 +198,7 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
         _schema(header, arrays, given),
         _posterior(arrays),
     )
-    resolved = (header[name] for name in ("noise", "n_inducing", "noise_floor"))
+    resolved = header["noise"], header["n_inducing"], header["noise_floor"]
     settings = Settings(given, cls.model_class, *resolved, tuple(header.get("constant", ())))
     blank = np.broadcast_to(0.0, (posterior.moments.shape[1], header["n_features"]))
     outline = Table(blank, schema.center, schema.scale, _under("model.latents.", arrays))

@@ -9,8 +9,10 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import rankdata
 from torch import Tensor
 
+from ..parts.draws import normal_points
+
 MOST_ROWS = 1000  # that are laid out. The others are placed among them.
-_PERPLEXITY, _NEIGHBOURS = 15, 10
+_PERPLEXITY, _NEIGHBOURS, _DRAWS = 15, 10, 16
 _EARLY, _STEPS, _EXAGGERATION = 60, 300, 6.0
 _FAR_WEIGHT = 2.0  # of the correlation of all distances, beside the neighbours' divergence
 
@@ -30,6 +32,11 @@ class Layout:
             pull = weights / (1 + ((near - found[:, None]) ** 2).sum(-1, keepdims=True))
             found = (pull * near).sum(1) / pull.sum(1)
         return found
+
+    def spreads(self, mean: np.ndarray, std: np.ndarray) -> np.ndarray:
+        """How far fixed draws of the coordinates fall from the mean's place."""
+        normal, places = normal_points(_DRAWS, mean.shape[1]).numpy(), self.place(mean)
+        return np.sqrt(sum((self.place(mean + std * z) - places) ** 2 for z in normal) / _DRAWS)
 
     def lift(self, places: np.ndarray) -> np.ndarray:
         weights, near = _neighbours(self.places, places, self.coordinates)

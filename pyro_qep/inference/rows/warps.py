@@ -98,12 +98,12 @@ def respond(embedder: Embedder, X: Tensor, rows: Rows, axes: Tensor) -> Warp:
     """From training rows and their means. Shifts and turns change no distance, and are left out."""
     model, count, axes = embedder.model, len(axes), axes.to(X.device)
     values = _features(model, X) @ (basis := _basis(model, X, axes))
-    both = sum(_curvatures(embedder, layer, X, rows, values, axes) for layer in model.layers)
+    parts = [_curvatures(embedder, layer, X, rows, values, axes) for layer in model.layers]
     prior = X.new_full((basis.size(1), count), len(X))
     prior[:count] = (
         _STRETCH_PRECISION  # The lengthscales are free, so the prior of X does not hold.
     )
-    fixed, free = (part + prior.flatten().diag() for part in both)  # type: ignore[attr-defined]
+    fixed, free = torch.stack(parts).sum(0) + prior.flatten().diag()
     kept = _without_turns(model.lengthscale.to(X)[axes], len(free))
     tril = torch.linalg.cholesky(kept.T @ fixed @ kept)
     white = solve_triangular(tril, kept.T, upper=False)
