@@ -86,11 +86,12 @@ def picture(found: dict[str, tuple], labels: np.ndarray, path) -> None:
 def main() -> None:
     options = parser(__doc__, seeds=3)
     options.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=CONDITIONS)
+    options.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     arguments = options.parse_args()
     results = Results(arguments.out, "latent_space")
     warnings.simplefilter("ignore")
     for seed, condition in ((s, c) for s in range(arguments.seeds) for c in arguments.conditions):
-        for name in TABLES:
+        for name in arguments.tables:
             (clean, labels), (new_clean, new_labels) = split(name, arguments.data, seed)
             scaler, generator = StandardScaler().fit(clean), np.random.default_rng(seed)
             train, new = (
@@ -99,6 +100,7 @@ def main() -> None:
             start, lvm = time.process_time(), fit(train, seed)
             middle, places = time.process_time(), lvm.map_
             share = (time.process_time() - middle) / (middle - start)
+            print(name, lvm.noise_, lvm.n_active_dims_, lvm.n_noise_axes_)
             found = {"our embedding": (lvm.embedding_, lvm.transform(new))}
             found |= {"our map": (places, lvm.map(new))} | peers(train, new, seed)
             truth = scaler.transform(clean), scaler.transform(new_clean)

@@ -175,7 +175,7 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--noise-axes",
         action=argparse.BooleanOptionalAction,
-        help="embed full noise's factors (default)",
+        help="embed the noise's factors (default)",
     )
     add("--encoder", action="store_true", help="embed rows by a network, in one pass")
     add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")

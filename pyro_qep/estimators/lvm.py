@@ -26,7 +26,7 @@ class QEPLVM(Mapped):
         the paper's model.
     :param noise: one ``"shared"`` variance, one for each ``"column"``, or a ``"full"`` covariance.
         With ``"auto"`` the residuals choose.
-    :param noise_axes: give the embedding's spare axes to the leading factors of full noise.
+    :param noise_axes: give the embedding's spare axes to the leading factors of the noise.
     :param likelihood: ``"continuous"``, ``"counts"``, ``"binary"``, ``"ordinal"``,
         ``"categorical"``, a ``parts.Likelihood`` of your own, a dictionary of those by column, or
         ``"auto"`` to read them from the table. In a dictionary, a list of levels means ordinal.

@@ -131,7 +131,7 @@ def completed(found: Posterior, guide: QEPLVMGuide, table: Table, noise_axes: bo
     axes = torch.tensor(found.axis_order[: min(found.n_active, warps.MOST_AXES)])
     if len(axes) and not model.latents.side(slice(0)):
         found = replace(found, warp=warps.respond(embedder, *some(warps.MOST_ROWS), axes))
-    if noise_axes and model.noise_kind() == "full" and symmetries.is_free(guide):
+    if noise_axes and symmetries.is_free(guide):
         rows = some(max(_FACTOR_CELLS // table.n_columns, _VIEWED_ROWS))
         if own := factors.learn(embedder, *rows, found.n_active):
             moments = factor_moments(own, embedder, table, mean)

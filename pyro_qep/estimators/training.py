@@ -148,7 +148,8 @@ def train(schema: Schema, settings: Settings, table: Table, warm: QEPLVMGuide | 
     shuffled = (np.diff(order) < 0).any()
     with fitting.run(numbered := numbered.subset(order) if shuffled else numbered, warm) as trainer:
         found = posterior.read(trainer.guide, numbered, schema.columns.views, settings.mixture)
-        found = posterior.completed(found, trainer.guide, numbered, settings["noise_axes"])
+        factors = settings["noise_axes"] and settings.noise in ("auto", "full")
+        found = posterior.completed(found, trainer.guide, numbered, factors)
     if shuffled:
         found, back = found.reordered(order.argsort()), torch.from_numpy(order.argsort())
         for part in (

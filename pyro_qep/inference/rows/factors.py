@@ -1,17 +1,18 @@
-"""The correlated part of full noise, as further axes of the embedding.
+"""The correlated part of the noise, as further axes of the embedding.
 
 Full noise and a linear axis explain the same variance, so the bound lets the noise take such axes
 from the latent space. They are structure all the same, and are given back here.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from ...data.rows import Rows
 from .embed import Embedder
+
+_CLEAR = 1.2  # times the edge, which the largest of white noise's eigenvalues scatters around
 
 
 @dataclass(frozen=True)
@@ -31,20 +32,31 @@ class Factors:
 
 
 def _residuals(embedder: Embedder, X: Tensor, rows: Rows) -> list[Tensor]:
-    """The signal; the full noise, with its conditional means in the gaps; and their variances."""
+    """The signal; the noise, with its conditional means in the gaps; and their variances."""
     marginals, found = embedder.run(X, rows).marginals, []
     for layer in embedder.model.outputs:
         (f, targets), noise = marginals[layer], layer.likelihood
         errors = unseen = signal = torch.zeros_like(targets.values)
         if noise.kind is not None:
-            signal = noise.signal(f.mean, targets)
-        if noise.kind == "full":
-            seen: Any = noise.see(targets)
+            signal, seen = noise.signal(f.mean, targets), noise.see(targets)
             errors = seen.fill(targets.values - signal)
             if targets.observed is not None:
                 unseen = (1 - targets.observed) * seen.variances() * noise.typical()
         found.append((signal, errors, unseen))
     return [embedder.model.join(list(parts)) for parts in zip(*found, strict=True)]
+
+
+def _correlated(errors: Tensor, active: int) -> bool:
+    """Whether a direction stands clear of the Marchenko-Pastur edge.
+
+    A small q gives odd rows little say in the kind of noise, so they can have factors unnoticed.
+    """
+    errors = errors[:, errors.any(0)]
+    (n_rows, size), white = errors.shape, errors / torch.linalg.vector_norm(errors, dim=0)
+    if size <= active + 1:
+        return False
+    edge = (1 + (size / n_rows) ** 0.5) ** 2 * size / (size - active)
+    return bool(torch.linalg.matrix_norm(white, 2) ** 2 > _CLEAR * edge)
 
 
 @torch.no_grad()
@@ -54,6 +66,8 @@ def learn(embedder: Embedder, X: Tensor, rows: Rows, active: int) -> Factors | N
     A unit of a factor moves a row as far as a unit of the active axes does, on average.
     """
     signal, errors, _ = _residuals(embedder, X, rows)
+    if embedder.model.noise_kind() != "full" and not _correlated(errors, active):
+        return None
     _, sizes, directions = torch.linalg.svd(errors / len(rows) ** 0.5, full_matrices=False)
     variances = sizes[sizes > 1e-6 * sizes[0]].square()
     if (count := min(X.size(1) - active, len(variances) - 1)) < 1:
