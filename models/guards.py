@@ -12,10 +12,19 @@ from pyro_qep.inference.start import choosing, layouts
 from pyro_qep.inference.train import loop
 from pyro_qep.parts.likelihoods import covariance
 
+
+def clean_rank_three(seed: int) -> np.ndarray:
+    generator = np.random.default_rng(seed)
+    table = generator.normal(size=(400, 3)) @ generator.normal(size=(3, 12))
+    return table + 0.05 * generator.normal(size=table.shape)
+
+
 TABLES = {
     "noise (0)": lambda seed: noise(np.random.default_rng(seed), 400),
     "rank three (3)": lambda seed: rank_three(np.random.default_rng(seed), 400),
     "sheet (2)": lambda seed: sheet(np.random.default_rng(seed), 400),
+    "narrow noise (0)": lambda seed: np.random.default_rng(seed).normal(size=(1000, 5)),
+    "clean rank three (3)": clean_rank_three,
     "Swiss roll (2)": lambda seed: roll(seed)[0],
 }
 WITHOUT = {

@@ -67,8 +67,10 @@ def test_svi_draws_are_not_dressed_as_chains():
     assert (
         data.posterior.sizes["chain"] == 1 and "not a Markov chain" in data.posterior.attrs["note"]
     )
-    ratio = data.posterior["X"].std("draw")[0] / lvm.embedding_std_
-    assert float(ratio.mean()) == pytest.approx(1, abs=0.03)
+    X, design = data.posterior["X"].to_numpy()[0], lvm.embedding_[:, : lvm.n_active_dims_]
+    moves = X - lvm.embedding_
+    unstretched = moves - design @ np.linalg.pinv(design) @ moves
+    assert (unstretched.std(0) / lvm.embedding_std_).mean() == pytest.approx(1, abs=0.03)
     assert not hasattr(fitted("joint").to_arviz(num_samples=2), "log_likelihood")
     repeated = quick(FRAME.set_axis(["same"] * 10), max_iter=5).to_arviz(num_samples=2)
     assert len(set(repeated.posterior["row"].values)) == 10
