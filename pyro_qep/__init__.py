@@ -12,8 +12,10 @@ _HOMES = {
     "QExponential": "distributions",
     "MultivariateQExponential": "distributions",
     "QExponentialReparam": "distributions",
+    "QExponentialWalk": "distributions",
     "QExponentialProcess": "process",
     "mcmc_to_arviz": "diagnostics",
+    "smooth": "fields",
     "QEPLVMModel": "lvm",
     "QEPLVMGuide": "lvm",
     "ExactQEPLVMModel": "lvm",
@@ -32,8 +34,10 @@ if TYPE_CHECKING:
         MultivariateQExponential,
         QExponential,
         QExponentialReparam,
+        QExponentialWalk,
     )
     from .estimators import QEPLVM, QEPClassifier, run_nuts, validate  # noqa: F401
+    from .fields import smooth  # noqa: F401
     from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
     from .process import QExponentialProcess  # noqa: F401
 

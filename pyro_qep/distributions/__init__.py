@@ -5,6 +5,7 @@ from .conditional import ConditionalQExponential
 from .family import MatrixQExponential, MultivariateQExponential, QExponential
 from .reparam import QExponentialReparam
 from .transform import RadialTransform
+from .walk import QExponentialWalk
 
 __all__ = [
     "BoundedQExponential",
@@ -13,5 +14,6 @@ __all__ = [
     "MultivariateQExponential",
     "QExponential",
     "QExponentialReparam",
+    "QExponentialWalk",
     "RadialTransform",
 ]

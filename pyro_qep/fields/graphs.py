@@ -1,0 +1,64 @@
+"""Which nodes a signal, an image or a graph has, and which differences of them are increments."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+# Of the median gap in time. A shorter gap counts as this long, or rounding would swamp the solve.
+_SHORTEST = 0.01
+
+
+@dataclass(frozen=True)
+class Graph:
+    node: np.ndarray  # Each value's. Values at one time share a node.
+    pairs: np.ndarray  # Neighbouring nodes, [edges, 2].
+    differences: sparse.csr_array  # [increments, nodes]
+    spans: np.ndarray  # Each increment's variance is in proportion to its span.
+
+
+def _joined(node: np.ndarray, pairs: np.ndarray) -> Graph:
+    entries = np.tile([-1.0, 1.0], len(pairs)), pairs.ravel(), 2 * np.arange(len(pairs) + 1)
+    differences = sparse.csr_array(entries, (len(pairs), node.max() + 1))
+    return Graph(node, pairs, differences, np.ones(len(pairs)))
+
+
+def chain(size: int, time: Any, order: int) -> Graph:
+    """Changes of level, or at ``order=2`` of slope. Time is counted in median gaps."""
+    time = pd.Index(np.arange(size) if time is None else time)
+    if time.dtype.kind in "mM":
+        time = (time - time.min()).total_seconds()
+    if time.dtype.kind not in "iuf" or len(time) != size or not np.isfinite(time).all():
+        raise ValueError(f"time must be {size} finite numbers, dates or durations: one a value")
+    times, node = np.unique(time, return_inverse=True)
+    if len(times) <= order:
+        raise ValueError(f"order={order} needs values at {order + 1} different times or more")
+    graph, gaps = _joined(node, np.arange(len(times) - 1)[:, None] + [0, 1]), np.diff(times)
+    gaps = np.maximum(gaps / np.median(gaps), _SHORTEST)
+    if order == 1:
+        return Graph(node, graph.pairs, graph.differences, gaps)
+    slopes = sparse.diags_array(1 / gaps) @ graph.differences
+    return Graph(node, graph.pairs, slopes[1:] - slopes[:-1], (gaps[1:] + gaps[:-1]) / 2)
+
+
+def grid(height: int, width: int) -> Graph:
+    """Each pixel is joined to the one above it, and to the one on its left."""
+    node = np.arange(height * width).reshape(height, width)
+    ends = (node[:-1], node[1:]), (node[:, :-1], node[:, 1:])
+    return _joined(node.ravel(), np.vstack([np.stack(two, -1).reshape(-1, 2) for two in ends]))
+
+
+def network(size: int, edges: Any) -> tuple[Graph, np.ndarray]:
+    """The graph, and the increment of each given edge. A pair that is given twice counts once."""
+    edges = np.asarray(edges)
+    if edges.ndim != 2 or edges.shape[1] != 2 or not len(edges) or edges.dtype.kind not in "iu":
+        raise ValueError("edges must be one pair of integers or more, with the shape [edges, 2]")
+    if (odd := ((edges < 0) | (edges >= size)).any(1) | (edges[:, 0] == edges[:, 1])).any():
+        raise ValueError(
+            f"an edge must join two different positions from 0 to {size - 1}, "
+            f"but edge {odd.argmax()} is {edges[odd.argmax()].tolist()}"
+        )
+    pairs, increment = np.unique(np.sort(edges, 1).astype(int), axis=0, return_inverse=True)
+    return _joined(np.arange(size), pairs), increment

@@ -1,0 +1,138 @@
+"""``smooth``: a signal, an image or values on a graph, without the noise and with the jumps."""
+
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from . import graphs
+from .fitting import Fit, Fitter
+from .observations import Continuous, Counts
+from .propagation import LOWEST_Q
+
+MOST_VALUES = 2_000_000
+_BRIEF = 3  # A signal that is back within this many points has not changed its level.
+_KINK_STEPS = 10  # A kink leaves its old line by one noise's standard deviation within these.
+
+
+@dataclass(frozen=True)
+class Smoothed:
+    """What ``smooth`` returns. ``mean`` and ``std`` are those of the values without their noise.
+
+    ``jump_proba`` is the probability that the level has changed by more than the noise's standard
+    deviation: since the time before, from the pixel above or on the left, or along each edge.
+    """
+
+    mean: np.ndarray
+    std: np.ndarray
+    q: float
+    jump_proba: np.ndarray
+    _fit: Fit = field(repr=False)
+    _node: np.ndarray = field(repr=False)
+
+    def sample(self, n: int = 1, random_state: Any = None) -> np.ndarray:
+        """Joint draws from the Gaussian approximation of the posterior, [n, *mean.shape]."""
+        draws = self._fit.draws(n, np.random.default_rng(random_state))
+        return draws[self._node].T.reshape(n, *self.mean.shape)
+
+
+def smooth(
+    values: Any,
+    *,
+    time: Any = None,
+    edges: Any = None,
+    q: float | str = "learn",
+    order: int = 1,
+    likelihood: str = "continuous",
+    exposure: Any = None,
+    noise_std: float | None = None,
+) -> Smoothed:
+    """Remove noise and keep jumps, under a prior with q-exponential increments.
+
+    :param values: a signal [n] or an image [height, width]. NaN is a gap.
+    :param time: for a signal, each value's time: numbers, dates or durations, in any order.
+    :param edges: pairs of positions in ``values``, [edges, 2], which make it a graph.
+    :param q: "learn", or a number from 0.05 to 2. At 2 the increments are Gaussian.
+    :param order: 1 keeps jumps in the level, and 2 keeps kinks in a signal's trend.
+    :param likelihood: "continuous", or "counts" for Poisson counts, whose rate is returned.
+    :param exposure: for counts, the time or population that each was counted over.
+    :param noise_std: the standard deviation of continuous values' noise. By default it is learned.
+    """
+    values = np.asarray(values, float)
+    if values.ndim not in (1, 2) or not 2 <= values.size <= MOST_VALUES:
+        raise ValueError(
+            f"values must be a signal or an image of 2 to {MOST_VALUES:,} numbers, "
+            f"and not of the shape {values.shape}"
+        )
+    if q != "learn" and not (isinstance(q, Real) and LOWEST_Q <= float(q) <= 2):
+        raise ValueError(f"q must be 'learn' or a number from {LOWEST_Q} to 2, not {q!r}")
+    if order not in (1, 2):
+        raise ValueError(f"order must be 1 or 2, not {order!r}")
+    signal = values.ndim == 1 and edges is None
+    if not signal and (time is not None or order == 2):
+        raise ValueError("time= and order=2 are for a signal, not for an image or with edges=")
+    if signal:
+        graph = graphs.chain(len(values), time, order)
+    elif edges is None:
+        graph = graphs.grid(*values.shape)
+    elif values.ndim == 1:
+        graph, increment = graphs.network(len(values), edges)
+    else:
+        raise ValueError(
+            f"with edges=, values must have one dimension, not the shape {values.shape}"
+        )
+    fitter = Fitter(graph, _observed(values, graph, likelihood, exposure, noise_std))
+    fit = fitter.fit(None if q == "learn" else float(q))
+    jumps = _jumps(fit, graph, signal, order)
+    if edges is None:
+        by_node = np.zeros(fitter.field.n_nodes)
+        np.maximum.at(by_node, graph.pairs[: len(jumps), 1], jumps)
+        jumps = by_node[graph.node].reshape(values.shape)
+    else:
+        jumps = jumps[increment]
+    summary = fit.observations.summary(fit.posterior.nodes)
+    mean, std = (part[graph.node].reshape(values.shape) for part in summary)
+    return Smoothed(mean, std, fit.beliefs.law.q, jumps, fit, graph.node)
+
+
+def _observed(
+    values: np.ndarray, graph: graphs.Graph, likelihood: str, exposure: Any, noise_std: Any
+) -> Continuous | Counts:
+    shape, values, seen = values.shape, values.ravel(), ~np.isnan(values.ravel())
+    if np.isinf(values).any():
+        raise ValueError(f"value {np.isinf(values).argmax()} is infinite. Write a gap as NaN.")
+    if len(np.unique(graph.node[seen])) < 2:
+        raise ValueError("smooth needs values that are not NaN at two places or more")
+    if likelihood == "continuous":
+        if exposure is not None:
+            raise ValueError("exposure= is for likelihood='counts'")
+        if noise_std is not None and not (
+            isinstance(noise_std, Real) and 0 < float(noise_std) < np.inf
+        ):
+            raise ValueError(f"noise_std must be one positive number, not {noise_std!r}")
+        return Continuous(values, graph, noise_std)
+    if likelihood != "counts":
+        raise ValueError(f"likelihood must be 'continuous' or 'counts', not {likelihood!r}")
+    if noise_std is not None:
+        raise ValueError("noise_std= is for continuous values: counts have Poisson noise")
+    if (odd := seen & ((values < 0) | (values % 1 > 0))).any():
+        raise ValueError(f"counts must be whole and not negative, but one is {values[odd][0]:g}")
+    exposure = np.asarray(1.0 if exposure is None else exposure, float)
+    if exposure.shape not in ((), shape):
+        raise ValueError(f"exposure has the shape {exposure.shape}, and the counts {shape}")
+    exposure = np.broadcast_to(exposure, shape).ravel()
+    if not ((exposure > 0) & (exposure < np.inf))[seen].all():
+        raise ValueError("exposure must be positive and finite wherever there is a count")
+    return Counts(values, graph, exposure)
+
+
+def _jumps(fit: Fit, graph: graphs.Graph, signal: bool, order: int) -> np.ndarray:
+    limits = fit.observations.noise / np.sqrt(graph.spans) / (1 if order == 1 else _KINK_STEPS)
+    jumps = fit.beliefs.law.beyond(fit.posterior.cavities, limits[:, None])
+    if signal and order == 1:
+        level = fit.posterior.nodes.mean[:, 0]
+        lasting = median_filter(level, 2 * _BRIEF + 1, mode="mirror")
+        jumps[abs(np.diff(level)) - abs(np.diff(lasting)) > fit.observations.noise / 2] = 0
+    return jumps
