@@ -55,6 +55,14 @@ def rms(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(np.square(values))))
 
 
+def f1(found: np.ndarray, true: np.ndarray, margin: int) -> float:
+    """Each true place is matched with at most one found place, within ``margin`` rows."""
+    left = set(found)
+    for place in true:
+        left -= set(sorted(p for p in left if abs(p - place) <= margin)[:1])
+    return 2 * (len(found) - len(left)) / max(len(found) + len(true), 1)
+
+
 def mnist(data: Path, part: str = "train") -> tuple[np.ndarray, np.ndarray]:
     with np.load(locate(data, "mnist.npz")) as file:
         return file[f"x_{part}"].reshape(-1, 784) / np.float32(255), file[f"y_{part}"]

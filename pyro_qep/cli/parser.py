@@ -63,6 +63,7 @@ def _richer_options(add: Any) -> None:
     several: dict[str, Any] = {"action": "append", "metavar": "NAMES"}
     add("--covariate", **several, default=[], help="columns, such as a batch, to keep out")
     add("--covariate-effect", choices=("linear", "kernel"), help="(default: linear)")
+    add("--dynamics", choices=("smooth", "jumps"), help="with --time (default: smooth)")
     kinds = "continuous (the default), counts, binary, ordinal, categorical or auto"
     add("--likelihood", action="append", metavar="[COLUMNS=]KIND", help=kinds)
     views = "a view, and its columns: names, FIRST:LAST or a pattern such as 'rna_*'"

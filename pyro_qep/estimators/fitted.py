@@ -90,6 +90,16 @@ class Fitted(BaseEstimator):
         return scales.detach().exp().cpu().numpy()[self.axis_order_]
 
     @property
+    def jump_proba_(self) -> np.ndarray:
+        """[N], with ``dynamics="jumps"``: each row's probability of starting a new regime.
+
+        That is, of some axis having moved since the row before by more than the standard deviation
+        to which a typical row alone fixes that axis. It is 0 for the first row of a sequence.
+        """
+        found: Any = self._fit.model.latents.jump_proba
+        return found.cpu().numpy().copy()
+
+    @property
     def loadings_(self) -> np.ndarray:
         """[D, Q]: the signed standard deviation, in the data's units, that each axis causes."""
         return loadings.standardised_loadings(self._fit) * self._fit.schema.units[:, None]

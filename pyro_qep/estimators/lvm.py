@@ -33,6 +33,8 @@ class QEPLVM(Mapped):
     :param views: names and their columns. Each view has its own lengthscales and noise.
     :param hidden: widths of hidden layers between the latent space and the table, from the top.
     :param covariate_effect: ``"linear"``, or ``"kernel"`` for an effect that differs between rows.
+    :param dynamics: with ``time``, whether the latent path is ``"smooth"``, or holds still between
+        ``"jumps"``.
     :param kernel: a name from ``kernels.KERNELS``, or a torch module.
     :param standardize: divide the centred table by one number (``"global"``) or each
         ``"column"`` by its own. ``"auto"`` is the first for images and spectra.
@@ -85,6 +87,7 @@ class QEPLVM(Mapped):
         views: dict[str, Any] | None = None,
         hidden: tuple[int, ...] = (),
         covariate_effect: str = "linear",
+        dynamics: str = "smooth",
         kernel: str | nn.Module = "rbf",
         standardize: str = "auto",
         scoring: str = "auto",
@@ -114,6 +117,7 @@ class QEPLVM(Mapped):
         self.views, self.hidden, self.covariate_effect = views, hidden, covariate_effect
         self.noise, self.likelihood, self.latent_prior = noise, likelihood, latent_prior
         self.noise_axes = noise_axes
+        self.dynamics = dynamics
 
     def __sklearn_tags__(self) -> Any:
         return inputs.tagged(super().__sklearn_tags__(), self)

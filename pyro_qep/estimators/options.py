@@ -28,6 +28,7 @@ AS_BEFORE: dict[str, Any] = {
     "hidden": (),
     "views": None,
     "covariate_effect": "linear",
+    "dynamics": "smooth",
 }
 
 

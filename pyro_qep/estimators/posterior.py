@@ -11,7 +11,7 @@ from ..inference.fitting import ANCHORS, anchors_of
 from ..inference.rows import factors, warps
 from ..inference.rows.embed import Embedder
 from ..inference.rows.factors import Factors
-from ..inference.rows.sequences import embedder_for
+from ..inference.rows.sequences import SequenceEmbedder, embedder_for
 from ..inference.rows.warps import Warp
 from ..inference.train import symmetries
 from ..lvm import QEPLVMGuide
@@ -56,7 +56,9 @@ def _moments(guide: QEPLVMGuide, table: Table) -> tuple[np.ndarray, np.ndarray]:
         return found, anchors_of(torch.from_numpy(found[0])).numpy()
     seen = torch.from_numpy(~table.empty_rows())
     anchors = anchors_of(guide.loc if independent else guide.loc[seen]).double().cpu()
-    if (len(table) <= ANCHORS and model.stock) or not independent:
+    if not independent:
+        found = np.stack(SequenceEmbedder(guide, anchors).placed(table))
+    elif len(table) <= ANCHORS and model.stock:
         found = np.stack(embedder_for(guide, anchors).over(table))
     else:
         found = np.stack([part.cpu().numpy() for part in guide.store.by_axis()], dtype=float)

@@ -52,6 +52,7 @@ class Settings:
         side: dict[str, Any] = {
             n: torch.tensor(table.side[n]) for n in KEPT_SIDE if n in table.side
         }
+        side |= {} if self["dynamics"] == "smooth" else {"dynamics": self["dynamics"]}
         views, hidden = list((schema.columns.views or {}).values()), self["hidden"]
         if constant := set(self.constant):
             views = [

@@ -1,5 +1,18 @@
 """Fields with q-exponential increments, inferred by expectation propagation in NumPy."""
 
-from .smoothing import Smoothed, smooth
+from .field import Field, Sites
+from .graphs import SHORTEST_SPAN, differences
+from .increments import Increments
+from .propagation import LOWEST_Q, Beliefs
+from .smoothing import smooth
 
-__all__ = ["Smoothed", "smooth"]
+__all__ = [
+    "LOWEST_Q",
+    "SHORTEST_SPAN",
+    "Beliefs",
+    "Field",
+    "Increments",
+    "Sites",
+    "differences",
+    "smooth",
+]

@@ -59,12 +59,13 @@ class Posterior:
 
 
 class Field:
-    """Values [nodes, axes], whose increments are ``differences @ values``.
+    """Values [nodes, axes], whose increments are ``differences @ values / sqrt(spans)``.
 
     Given the sites the axes are independent, so each is solved as one more copy of the graph.
     """
 
-    def __init__(self, differences: sparse.csr_array, n_axes: int = 1) -> None:
+    def __init__(self, differences: sparse.csr_array, spans: np.ndarray, n_axes: int = 1) -> None:
+        differences = sparse.diags_array(spans**-0.5) @ differences
         self.n_increments, self.n_nodes = differences.shape
         self.n_axes, self.reach = n_axes, abs(differences)
         copies = sparse.kron(differences, sparse.eye_array(n_axes), "csr")

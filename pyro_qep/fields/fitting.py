@@ -43,7 +43,7 @@ class Fit:
 class Fitter:
     def __init__(self, graph: Graph, observations: Continuous | Counts) -> None:
         self.observations, (count, size) = observations, graph.differences.shape
-        self.field = Field(sparse.diags_array(graph.spans**-0.5) @ graph.differences)
+        self.field = Field(graph.differences, graph.spans)
         links = sparse.coo_array((np.ones(len(graph.pairs)), tuple(graph.pairs.T)), (size, size))
         n_islands, island = connected_components(links, directed=False)
         # On loops, this power leaves the prior with the degrees of freedom of the nodes.

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 # Of the median gap in time. A shorter gap counts as this long, or rounding would swamp the solve.
-_SHORTEST = 0.01
+SHORTEST_SPAN = 0.01
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,14 @@ class Graph:
     spans: np.ndarray  # Each increment's variance is in proportion to its span.
 
 
-def _joined(node: np.ndarray, pairs: np.ndarray) -> Graph:
+def differences(pairs: np.ndarray, n_nodes: int) -> sparse.csr_array:
+    """The matrix that takes the nodes' values to the second of each pair less the first."""
     entries = np.tile([-1.0, 1.0], len(pairs)), pairs.ravel(), 2 * np.arange(len(pairs) + 1)
-    differences = sparse.csr_array(entries, (len(pairs), node.max() + 1))
-    return Graph(node, pairs, differences, np.ones(len(pairs)))
+    return sparse.csr_array(entries, (len(pairs), n_nodes))
+
+
+def _joined(node: np.ndarray, pairs: np.ndarray) -> Graph:
+    return Graph(node, pairs, differences(pairs, node.max() + 1), np.ones(len(pairs)))
 
 
 def chain(size: int, time: Any, order: int) -> Graph:
@@ -36,7 +40,7 @@ def chain(size: int, time: Any, order: int) -> Graph:
     if len(times) <= order:
         raise ValueError(f"order={order} needs values at {order + 1} different times or more")
     graph, gaps = _joined(node, np.arange(len(times) - 1)[:, None] + [0, 1]), np.diff(times)
-    gaps = np.maximum(gaps / np.median(gaps), _SHORTEST)
+    gaps = np.maximum(gaps / np.median(gaps), SHORTEST_SPAN)
     if order == 1:
         return Graph(node, graph.pairs, graph.differences, gaps)
     slopes = sparse.diags_array(1 / gaps) @ graph.differences

@@ -55,6 +55,12 @@ class Beliefs:
         law = _improved(law, posterior, evidence, damping, learn) if learn else law
         return replace(self, law=law, sites=sites)
 
+    def surplus(self, cavities: Sites) -> np.ndarray:
+        """How much more log evidence each increment has under its law than under its centred site."""
+        total = cavities.precision + self.sites.precision
+        gaussian = (cavities.shift**2 / total + np.log(self.sites.precision / total)).sum(1) / 2
+        return self.law.evidence(cavities, self.law) - gaussian
+
 
 def _improved(
     law: Increments, posterior: Posterior, evidence: np.ndarray, damping: float, learn: int

@@ -135,4 +135,7 @@ def _jumps(fit: Fit, graph: graphs.Graph, signal: bool, order: int) -> np.ndarra
         level = fit.posterior.nodes.mean[:, 0]
         lasting = median_filter(level, 2 * _BRIEF + 1, mode="mirror")
         jumps[abs(np.diff(level)) - abs(np.diff(lasting)) > fit.observations.noise / 2] = 0
+        # Within a gap, each increment can think that it is the one that jumped.
+        gap = (fit.nodes.precision[:-1, 0] > 0).cumsum()
+        jumps /= np.bincount(gap, jumps).clip(1)[gap]
     return jumps

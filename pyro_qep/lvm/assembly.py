@@ -18,6 +18,7 @@ from ..parts import (
     HiddenNoise,
     JointLatents,
     JointNoise,
+    JumpLatents,
     Latents,
     Layer,
     Likelihood,
@@ -33,6 +34,7 @@ COUPLINGS: dict[str, tuple[type[Latents], type[Noise]]] = {
     "joint": (JointLatents, JointNoise),
 }
 EFFECTS = {"linear": SparseMapping, "kernel": CovariateMapping}
+DYNAMICS = {"smooth": TimeLatents, "jumps": JumpLatents}
 MOST_LAYERS, MOST_WIDTH = 8, 256
 
 
@@ -63,14 +65,19 @@ def latents_of(
     hidden: tuple[int, ...],
     time: Tensor | None,
     sequence: Tensor | None,
+    dynamics: str,
     **options: Any,
 ) -> Latents:
     plain, layer = coupled(coupling)[0], layer_class(coupling)
+    if not isinstance(dynamics, str) or dynamics not in DYNAMICS:
+        raise ValueError(f"dynamics must be one of {list(DYNAMICS)}, not {dynamics!r}")
+    if time is None and dynamics != "smooth":
+        raise ValueError(f"dynamics={dynamics!r} needs time or sequence (--time or --sequence)")
     if time is not None:
         layer.refuse("time")
         if hidden or options["prior_mean"] is not None or options["prior_std"] is not None:
             raise ValueError("time and sequence cannot go with hidden, prior_mean or prior_std")
-        return TimeLatents(n_rows, n_axes, time, sequence, **options)
+        return DYNAMICS[dynamics](n_rows, n_axes, time, sequence, **options)
     if sequence is not None:
         raise ValueError("sequence needs time")
     if hidden:

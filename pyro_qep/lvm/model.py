@@ -38,6 +38,7 @@ class QEPLVMModel(nn.Module):
     :param views: lists of columns. With several layers, their sites are ``"Y1"``, ``"Y2"``, ...
     :param hidden: widths of the hidden layers, whose sites are ``"H1"``, ``"H2"``, ...
     :param time, sequence: [N] each, for a Markov prior on X.
+    :param dynamics: that prior: ``"smooth"``, or ``"jumps"``, which only ``QEPLVM`` can train.
     :param kernel: a name, or a torch module.
     :param prior_mean: [N, Q], the mean of each row's prior.
     :param prior_std: [N, Q], its standard deviations.
@@ -69,6 +70,7 @@ class QEPLVMModel(nn.Module):
         hidden: tuple[int, ...] = (),
         time: Tensor | None = None,
         sequence: Tensor | None = None,
+        dynamics: str = "smooth",
         covariate_effect: str = "linear",
         kernel: str | nn.Module = "rbf",
         n_inducing: int = 50,
@@ -85,7 +87,7 @@ class QEPLVMModel(nn.Module):
         prior: dict[str, Any] = {"prior_mean": prior_mean, "prior_std": prior_std, "dtype": dtype}
         prior["q"] = q if latent_q is None else latent_q
         latents = assembly.latents_of(
-            n_rows, sizes[0], coupling, sizes[1:], time, sequence, **prior
+            n_rows, sizes[0], coupling, sizes[1:], time, sequence, dynamics, **prior
         )
         mapping: dict[str, Any] = {"kernel": kernel, "n_inducing": n_inducing, "jitter": jitter}
         outputs = assembly.output_layers(

@@ -9,6 +9,7 @@ from ..data.rows import Rows
 from ..parameters import announce
 from .covariates import CovariateMapping
 from .deep import DeepLatents, HiddenLayer, HiddenNoise
+from .jumps import JumpLatents
 from .joint import JointLatents, JointNoise
 from .latents import Latents
 from .layer import Layer
@@ -31,6 +32,7 @@ __all__ = [
     "HiddenNoise",
     "JointLatents",
     "JointNoise",
+    "JumpLatents",
     "Latents",
     "Layer",
     "Likelihood",

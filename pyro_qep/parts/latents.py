@@ -35,6 +35,7 @@ class Latents(nn.Module):
     """
 
     independent = True  #: whether the rows are
+    adapts = False  #: whether its prior has a closed form to ``adopt`` from what the rows say
     origin: Tensor
     prior_mean: Tensor | None
     prior_std: Tensor | None

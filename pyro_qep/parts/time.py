@@ -160,6 +160,13 @@ class TimeLatents(Latents):
             scale += max(moves, key=lambda m: _merit(X, gaps[: len(X)], scale[0] + m), default=0)
         return local, lengthscale
 
+    def adapted(self, chain: Chain, X: Tensor, slope: Tensor, information: Tensor) -> Chain:
+        """The chain, given its rows' log likelihoods' slopes and curvatures at X, in time order."""
+        return chain
+
+    def remember(self, chain: Chain) -> None:
+        """Keep what the training rows' last chain tells the user."""
+
     def within(self, plate: Plate, rows: Rows) -> Plate:
         return (
             nullcontext() if rows.scale == 1 or purpose() else pyro.poutine.scale(scale=rows.scale)

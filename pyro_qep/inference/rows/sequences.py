@@ -26,6 +26,7 @@ from .predict import cells
 
 _STEPS = 12
 _FIRST_REACH, _SETTLED = 32, 0.1  # in rows, and in the filled values' spreads
+_ADAPTING = range(1, _STEPS - 1, 2)  # First the rows leave their own modes, and last they settle.
 
 
 @dataclass
@@ -128,6 +129,23 @@ class SequenceEmbedder(Embedder):
             value = _beside_the_prior(self.run(X.requires_grad_(), rows, tangents, variance))
             return value.detach(), torch.autograd.grad(value.sum(), X)[0], sum(matrices)  # type: ignore[return-value]
 
+    @torch.no_grad()
+    def adapt(self, rows: Rows) -> None:
+        """Let latents that adapt hear what these training rows say at their guide's mean."""
+        latents: Any = self.latents
+        X = latents.guide(self.guide.locals(rows), self.guide.q, rows).mean
+        said = self._by_run(self._evidence, rows, X, torch.full_like(X, 1e-2))
+        latents.adopt(rows, X, *said[1:])
+
+    def placed(self, table: Table) -> list[np.ndarray]:
+        """The training rows' means and deviations. The latents keep the rest."""
+
+        def task(_: Embedder, rows: Rows, found: Any) -> tuple[Tensor, Tensor]:
+            self.latents.remember(found.chain)
+            return found.mean, found.std
+
+        return self.over(table, task)
+
     def _likelihoods(self, X: Tensor, rows: Rows) -> Tensor:
         runs = (self.run(some, rows) for some in X.contiguous().split(GROUP))
         return torch.cat([_beside_the_prior(run, scoring="importance") for run in runs])
@@ -147,6 +165,8 @@ class SequenceEmbedder(Embedder):
         weights, doubt = torch.ones_like(damping), torch.zeros_like(X[:, 0]) + X.size(1)
         value, slope, information = self._by_run(self._evidence, rows, X, variance)
         for step in range(_STEPS):
+            if step in _ADAPTING:
+                chain = self.latents.adapted(chain, X, slope, information)
             own = information + (damping * information.diagonal(dim1=-2, dim2=-1)).diag_embed()
             pull = slope - chain.times(weights, X)
             move = _factored(chain, weights, own).solve(pull.flatten()).view_as(X)

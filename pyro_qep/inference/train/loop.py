@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ...data.table import Table
 from ...lvm import QEPLVMGuide
 from ...parts.layer import REFIT_EVERY, REFIT_FROM
+from ..rows.sequences import SequenceEmbedder
 from . import symmetries
 from .batches import Batches
 from .closed_forms import Survey
@@ -28,6 +29,7 @@ _FREE_FROM = 240  # steps, after which the noise may become full though the boun
 _FULL_SLACK = 3  # The bound then creeps up for long, as the noise takes over from the weak axes.
 _SLACK_FROM = 312  # steps, by which the gain from full noise shows in the reviews
 _LATE = 240  # passes, past which that slack grows
+_ADAPT_EVERY = 16  # steps, which together cost about as much as one adaptation
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
 
@@ -106,6 +108,9 @@ class Trainer:
             total = (total * rows.scale + bound.shared) / model.n_rows
             self._recent.append(torch.stack([total, model.shape()]))
         schedule.step += 1
+        if model.latents.adapts and schedule.step % _ADAPT_EVERY < min(self.batches.per_pass, 4):
+            embedder = SequenceEmbedder(guide, model.origin[None])
+            embedder.adapt(self.batches.table.rows(rows.index, embedder.like))
         if schedule.climbing and schedule.step % max(self.batches.per_pass, 8) == 0:
             symmetries.recentre(guide, workers)
         if (
