@@ -12,6 +12,7 @@ import pandas as pd
 import pywt
 import ruptures
 from common import Results, f1, locate, parser, rms
+from scipy.linalg import solveh_banded
 from skimage import data as pictures
 from skimage.restoration import denoise_nl_means, denoise_tv_chambolle, denoise_wavelet
 from skimage.transform import resize
@@ -35,7 +36,15 @@ def cases() -> Iterator[tuple[str, np.ndarray, float, int]]:
 
 
 def total_variation(noisy: np.ndarray, weight: float) -> np.ndarray:
-    return denoise_tv_chambolle(noisy, weight, eps=1e-7, max_num_iter=3000 // noisy.ndim**3)
+    """Chambolle's method is far from converged on a long signal, so that is reweighted instead."""
+    if noisy.ndim == 2:
+        return denoise_tv_chambolle(noisy, weight, eps=1e-7, max_num_iter=400)
+    steps = np.ones(len(noisy) - 1)
+    for _ in range(150):
+        pulls = np.r_[0, weight / (steps + 1e-6), 0]
+        found = solveh_banded([1 + pulls[:-1] + pulls[1:], -pulls[1:]], noisy, lower=True)
+        steps = abs(np.diff(found))
+    return found
 
 
 def breaks(values: np.ndarray, penalty: float) -> list[int]:
@@ -59,7 +68,7 @@ def peers(noisy: np.ndarray, truth: np.ndarray, noise: float) -> dict[str, np.nd
 
     shrunken = [shrunk(wavelet, mode) for wavelet in ("haar", "sym8") for mode in ("soft", "hard")]
     found = {
-        "TV": tuned(lambda weight: total_variation(noisy, weight * noise), 0.3, 12 / noisy.ndim**2),
+        "TV": tuned(lambda weight: total_variation(noisy, weight * noise), 0.3, 20 / noisy.ndim**3),
         "wavelets": min(shrunken, key=lambda found: rms(found - truth)),
     }
     if noisy.ndim == 2:
@@ -98,7 +107,12 @@ def picture(shown: dict[str, dict[str, np.ndarray]], well: np.ndarray) -> plt.Fi
     for place in np.flatnonzero(fit.jump_proba > 0.5):
         axes["well"].axvline(place - 0.5, color="C3", linewidth=0.6, linestyle=":")
     axes["well"].set(title="A well log; dotted where jump_proba > 0.5", xticks=[], yticks=[])
-    titles = {"noisy": "noisy", "q = 2": "q = 2", "TV": "tuned total variation", "ours": "q learned"}
+    titles = {
+        "noisy": "noisy",
+        "q = 2": "q = 2",
+        "TV": "tuned total variation",
+        "ours": "q learned",
+    }
     for name, title in titles.items():
         axes[name].imshow(shown[PICTURES[0]][name], cmap="gray", vmin=0, vmax=0.7)
         axes[name].set(title=title, xticks=[], yticks=[])
@@ -123,7 +137,6 @@ def main() -> None:
     results.summarise("case")
     well_log(frame, well := Results(arguments.out, "well_log"))
     well.summarise("method")
-    np.save("/tmp/b/shown.npy", shown)
     picture(shown, frame["response"].to_numpy()).savefig(arguments.out / "jumps_kept.png", dpi=90)
 
 

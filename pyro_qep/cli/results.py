@@ -127,9 +127,10 @@ def _write_results(
         "left_out": data.left_out,
     }
     labels = None if data.label is None else data.side[data.label]
-    write_csv(
-        embedding_table(data, lvm, lvm.embedding_, lvm.embedding_std_), scratch / "embedding.csv"
-    )
+    embedding = embedding_table(data, lvm, lvm.embedding_, lvm.embedding_std_)
+    if hasattr(lvm, "jump_proba_"):
+        embedding = beside(embedding, pd.DataFrame({"jump_proba": lvm.jump_proba_}))
+    write_csv(embedding, scratch / "embedding.csv")
     side = data.side.iloc[rows].reset_index(drop=True)
     write_csv(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
     lvm.save(scratch / "model.qep")

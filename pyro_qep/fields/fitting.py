@@ -13,8 +13,8 @@ from .increments import Increments
 from .observations import Continuous, Counts
 from .propagation import Beliefs
 
-#: With loops the prior's constant is unknown, so the evidence cannot rank q. These are tried in turn.
-LADDER = (0.25, 0.6, 2.0)
+# With loops the prior's constant is unknown, so the evidence cannot rank q. These are tried.
+_LADDER = (0.25, 0.6, 2.0)
 _FIRST_Q, _MOST_SWEEPS = 0.7, 50
 _SETTLED = 0.01  # The means' last move, in their standard deviations.
 
@@ -63,8 +63,8 @@ class Fitter:
         """With None, q is learned."""
         if q is not None or self.power == 1:
             return self._settled(q)
-        best = self._settled(LADDER[0])
-        for rung in LADDER[1:]:
+        best = self._settled(_LADDER[0])
+        for rung in _LADDER[1:]:
             if (other := self._settled(rung)).risk() >= best.risk():
                 break
             best = other

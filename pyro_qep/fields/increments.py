@@ -15,7 +15,7 @@ from scipy.special import gammaln, loggamma, ndtr
 from .field import Moments, Sites
 
 # Cells of (q/2) log(variance), whose law has about the same width at any q.
-_CELLS, _CELL = np.linspace(-64, 12, 8192, endpoint=False, retstep=True)
+_CELLS, _CELL = np.linspace(-60, 20, 8192, endpoint=False, retstep=True)
 _CHUNK = 2**15  # Terms that are worked on at once, so that they stay in the processor's cache.
 
 
@@ -86,7 +86,7 @@ class Increments:
             yield top + np.log(total), shares / total, means, variances
 
     def evidence(self, cavities: Sites, like: "Increments") -> np.ndarray:
-        """The log integrals, with the components of a law ``like`` this, so that the two compare."""
+        """The log integrals, cut into components ``like`` another law's, so that they compare."""
         return np.concatenate([found[0] for found in self._tilted(cavities, like._cuts(cavities))])
 
     def moments(self, cavities: Sites) -> tuple[np.ndarray, Moments]:

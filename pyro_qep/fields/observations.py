@@ -50,8 +50,8 @@ class Continuous:
         self.centre, self.unit = np.nanmedian(values), np.nanstd(values) or noise_std or 1.0
         seen = ~np.isnan(values)
         values, node = (values[seen] - self.centre) / self.unit, graph.node[seen]
-        means = np.full(graph.differences.shape[1], np.nan)
-        means[node] = values
+        counts = np.bincount(node, minlength=graph.differences.shape[1])
+        means = np.bincount(node, values, len(counts)) / np.where(counts, counts, np.nan)
         rough = _rough_noise(means, graph.pairs)
         self.noise = self.first = noise_std / self.unit if noise_std else rough
         kept = ~lone_spikes(means, graph.pairs, max(rough, self.noise))[node]

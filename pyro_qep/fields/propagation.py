@@ -45,7 +45,7 @@ class Beliefs:
         limits = 1 / law.largest, _STIFFEST / posterior.rounding
         free = own.moved(tilted, cavities, damping, *limits)
         # A site that would need a negative precision is left pushing with no stiffness. Where the
-        # data cannot tell neighbours apart, many then push at once and diverge. Centred ones cannot.
+        # data cannot tell neighbours apart, many push at once and diverge. Centred ones cannot.
         pooled = cavities.precision * posterior.alone > _POOLED
         centred = self.centred | (pooled & (tilted.variance * cavities.precision > 1))
         square = own.square + damping * (tilted.square - own.square)
@@ -56,7 +56,7 @@ class Beliefs:
         return replace(self, law=law, sites=sites)
 
     def surplus(self, cavities: Sites) -> np.ndarray:
-        """How much more log evidence each increment has under its law than under its centred site."""
+        """Each increment's log evidence under its law, less that under its centred site."""
         total = cavities.precision + self.sites.precision
         gaussian = (cavities.shift**2 / total + np.log(self.sites.precision / total)).sum(1) / 2
         return self.law.evidence(cavities, self.law) - gaussian

@@ -13,7 +13,7 @@ from .observations import Continuous, Counts
 from .propagation import LOWEST_Q
 
 MOST_VALUES = 2_000_000
-_BRIEF = 3  # A signal that is back within this many points has not changed its level.
+_BRIEF = 4  # A signal that is back within this many points has not changed its level.
 _KINK_STEPS = 10  # A kink leaves its old line by one noise's standard deviation within these.
 
 

@@ -1,12 +1,12 @@
-"""Solves and the selected inverse of a sparse positive definite matrix, in batches of dense blocks."""
+"""Solves and the selected inverse of a sparse positive definite matrix, by batches of blocks."""
 
 import numpy as np
 from scipy import sparse
 
 from .dissection import dissect
 
-#: Of the fronts' entries. Each takes about 25 bytes at the peak; an image of 512 by 512 has 55 million.
-MOST_ENTRIES = 80_000_000
+#: Of the fronts' entries. An image of 256 by 256 has 10 million, and needs about 0.7 GB.
+MOST_ENTRIES = 60_000_000
 
 
 class Pattern:

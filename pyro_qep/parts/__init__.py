@@ -9,8 +9,8 @@ from ..data.rows import Rows
 from ..parameters import announce
 from .covariates import CovariateMapping
 from .deep import DeepLatents, HiddenLayer, HiddenNoise
-from .jumps import JumpLatents
 from .joint import JointLatents, JointNoise
+from .jumps import JumpLatents
 from .latents import Latents
 from .layer import Layer
 from .likelihoods.base import Likelihood

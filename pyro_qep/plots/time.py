@@ -18,6 +18,7 @@ def trajectories(
     """The leading axes against time, with bands of two standard deviations, a line a sequence.
 
     Without X, those of the training rows; dates are then drawn only if ``time`` is given again.
+    Dotted lines then mark the rows whose ``jump_proba_``, if there is one, is above a half.
     """
     check_is_fitted(lvm)
     if lvm.model_.latents.independent:
@@ -41,6 +42,8 @@ def trajectories(
             ax.fill_between(
                 own["time"], middle - reach, middle + reach, color=colour, alpha=0.25, lw=0
             )
+    for moment in time[lvm.jump_proba_ > 0.5] if X is None and hasattr(lvm, "jump_proba_") else ():
+        ax.axvline(moment, color="0.4", linewidth=0.8, linestyle=":")
     legend(ax, palette)
     ax.set(xlabel="time", ylabel="latent coordinate")
     return ax

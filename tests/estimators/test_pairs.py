@@ -24,6 +24,7 @@ FEATURES = {  # The word that a refusal must hold, options, and side information
     "covariates": ("covariates", {"covariate_effect": "kernel"}, {"covariates": np.arange(24) % 2}),
     "hidden": ("hidden", {"hidden": (2,)}, {}),
     "time": ("time", {}, {"time": POSITION, "sequence": np.arange(24) % 3}),
+    "jumps": ("time", {"dynamics": "jumps"}, {"time": POSITION, "sequence": np.arange(24) % 3}),
     "likelihood": ("likelihood", {"likelihood": {4: "binary", 5: "counts"}}, {}),
     "views": ("views", {"views": {"a": [0, 2, 4], "b": [1, 3, 5]}}, {}),
 }
