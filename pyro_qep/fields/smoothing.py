@@ -12,7 +12,7 @@ from .fitting import Fit, Fitter
 from .observations import Continuous, Counts
 from .propagation import LOWEST_Q
 
-MOST_VALUES = 2_000_000
+MOST_VALUES, MOST_PIXELS = 1_000_000, 512**2
 _BRIEF = 4  # A signal that is back within this many points has not changed its level.
 _KINK_STEPS = 10  # A kink leaves its old line by one noise's standard deviation within these.
 
@@ -61,10 +61,10 @@ def smooth(
     :param noise_std: the standard deviation of continuous values' noise. By default it is learned.
     """
     values = np.asarray(values, float)
-    if values.ndim not in (1, 2) or not 2 <= values.size <= MOST_VALUES:
+    if values.ndim not in (1, 2) or not 2 <= values.size <= (MOST_VALUES, MOST_PIXELS)[values.ndim - 1]:
         raise ValueError(
-            f"values must be a signal or an image of 2 to {MOST_VALUES:,} numbers, "
-            f"and not of the shape {values.shape}"
+            f"values must be a signal of 2 to {MOST_VALUES:,} numbers or an image of up to "
+            f"{MOST_PIXELS:,}, and not of the shape {values.shape}"
         )
     if q != "learn" and not (isinstance(q, Real) and LOWEST_Q <= float(q) <= 2):
         raise ValueError(f"q must be 'learn' or a number from {LOWEST_Q} to 2, not {q!r}")

@@ -130,9 +130,10 @@ class SequenceEmbedder(Embedder):
             return value.detach(), torch.autograd.grad(value.sum(), X)[0], sum(matrices)  # type: ignore[return-value]
 
     @torch.no_grad()
-    def adapt(self, rows: Rows) -> None:
+    def adapt(self, table: Table, index: Any) -> None:
         """Let latents that adapt hear what these training rows say at their guide's mean."""
         latents: Any = self.latents
+        rows = table.rows(index.cpu().numpy() if isinstance(index, Tensor) else index, self.like)
         X = latents.guide(self.guide.locals(rows), self.guide.q, rows).mean
         said = self._by_run(self._evidence, rows, X, torch.full_like(X, 1e-2))
         latents.adopt(rows, X, *said[1:])

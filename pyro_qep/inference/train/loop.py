@@ -109,8 +109,7 @@ class Trainer:
             self._recent.append(torch.stack([total, model.shape()]))
         schedule.step += 1
         if model.latents.adapts and schedule.step % _ADAPT_EVERY < min(self.batches.per_pass, 4):
-            embedder = SequenceEmbedder(guide, model.origin[None])
-            embedder.adapt(self.batches.table.rows(rows.index, embedder.like))
+            SequenceEmbedder(guide, model.origin[None]).adapt(self.batches.table, rows.index)
         if schedule.climbing and schedule.step % max(self.batches.per_pass, 8) == 0:
             symmetries.recentre(guide, workers)
         if (
