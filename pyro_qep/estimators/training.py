@@ -152,10 +152,7 @@ def train(schema: Schema, settings: Settings, table: Table, warm: QEPLVMGuide | 
         found = posterior.completed(found, trainer.guide, numbered, factors)
     if shuffled:
         found, back = found.reordered(order.argsort()), torch.from_numpy(order.argsort())
-        for part in (
-            *trainer.guide.store.by_row(),
-            *trainer.model.latents.side(slice(None)).values(),
-        ):
+        for part in (*trainer.guide.store.by_row(), *trainer.model.latents.by_row()):
             part.data.copy_(part[back.to(part.device)])
     converged, (bounds, shapes) = trainer.schedule.converged, trainer.history.T.copy()
     stopped = trainer.interrupted

@@ -74,7 +74,7 @@ class Fitter:
         observations = copy.copy(self.observations)
         law = Increments(q or _FIRST_Q, 0.0, self.largest, power=self.power)
         beliefs = Beliefs.start(law, self.field.n_increments, self.first_size, self.centred)
-        learn, last = 1 if q else 2, np.inf
+        learn, last = 1 if q else 2, np.array(np.inf)
         for sweep in range(1, _MOST_SWEEPS + 1):
             nodes = Sites(observations.sites.precision + self.anchors, observations.sites.shift)
             posterior = self.field.posterior(nodes, beliefs.sites)

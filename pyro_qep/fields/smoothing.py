@@ -61,7 +61,10 @@ def smooth(
     :param noise_std: the standard deviation of continuous values' noise. By default it is learned.
     """
     values = np.asarray(values, float)
-    if values.ndim not in (1, 2) or not 2 <= values.size <= (MOST_VALUES, MOST_PIXELS)[values.ndim - 1]:
+    if (
+        values.ndim not in (1, 2)
+        or not 2 <= values.size <= (MOST_VALUES, MOST_PIXELS)[values.ndim - 1]
+    ):
         raise ValueError(
             f"values must be a signal of 2 to {MOST_VALUES:,} numbers or an image of up to "
             f"{MOST_PIXELS:,}, and not of the shape {values.shape}"
@@ -84,7 +87,13 @@ def smooth(
             f"with edges=, values must have one dimension, not the shape {values.shape}"
         )
     fitter = Fitter(graph, _observed(values, graph, likelihood, exposure, noise_std))
-    fit = fitter.fit(None if q == "learn" else float(q))
+    try:
+        fit = fitter.fit(None if q == "learn" else float(q))
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "rounding swamped the solve. With order=2 a gap of many thousands of values does "
+            "that: leave most of them out, and pass time=."
+        ) from None
     jumps = _jumps(fit, graph, signal, order)
     if edges is None:
         by_node = np.zeros(fitter.field.n_nodes)
@@ -112,7 +121,7 @@ def _observed(
             isinstance(noise_std, Real) and 0 < float(noise_std) < np.inf
         ):
             raise ValueError(f"noise_std must be one positive number, not {noise_std!r}")
-        return Continuous(values, graph, noise_std)
+        return Continuous(values, graph, None if noise_std is None else float(noise_std))
     if likelihood != "counts":
         raise ValueError(f"likelihood must be 'continuous' or 'counts', not {likelihood!r}")
     if noise_std is not None:

@@ -62,6 +62,9 @@ class JumpLatents(TimeLatents):
         self.register_buffer("offsets", torch.zeros_like(self.time))
         self.register_buffer("jump_proba", torch.zeros_like(self.time))
 
+    def by_row(self) -> list[Tensor]:
+        return [*super().by_row(), self.precision, self.offsets, self.jump_proba]
+
     def _keep(self, law: Increments) -> None:
         self.log_scale.data.fill_(law.log_scale)
         if self.q.learned:
@@ -112,8 +115,8 @@ class JumpLatents(TimeLatents):
     def adopt(self, rows: Rows, X: Tensor, slope: Tensor, information: Tensor) -> None:
         """Keep the chain that suits training rows, given in their own order, and its law."""
         held = self.held(rows)
-        said = (part[held.order] for part in (X, slope, information))
-        chain, law = self._propagated(held, *said, learn=1 + self.q.learned)
+        X, slope, information = (part[held.order] for part in (X, slope, information))
+        chain, law = self._propagated(held, X, slope, information, 1 + self.q.learned)
         later = chain.gaps.isfinite()
         places = self._places(chain, rows)[later]
         self.precision[places], self.offsets[places] = chain.precision[later], chain.offsets[later]

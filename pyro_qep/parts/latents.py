@@ -80,6 +80,10 @@ class Latents(nn.Module):
         kept = {"prior_mean": self.prior_mean, "prior_std": self.prior_std}
         return {name: part[index] for name, part in kept.items() if part is not None}
 
+    def by_row(self) -> list[Tensor]:
+        """All that it keeps with a line for each training row."""
+        return list(self.side(slice(None)).values())
+
     def moments(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """The prior mean and standard deviation of each row, [n, Q]; 0 and 1 if it has none."""
         zeros = self.origin.to(rows.values).expand(len(rows), -1)

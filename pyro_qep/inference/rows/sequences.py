@@ -165,10 +165,13 @@ class SequenceEmbedder(Embedder):
         variance, damping = std.square(), torch.zeros_like(X[:, :1])
         weights, doubt = torch.ones_like(damping), torch.zeros_like(X[:, 0]) + X.size(1)
         value, slope, information = self._by_run(self._evidence, rows, X, variance)
+        # A chain that adapts does not hold an unused axis in place, so its true curvature must.
+        missed = self._by_run(self._missed, rows, X, information)[0] if self.latents.adapts else 0
         for step in range(_STEPS):
+            own = information + missed
             if step in _ADAPTING:
-                chain = self.latents.adapted(chain, X, slope, information)
-            own = information + (damping * information.diagonal(dim1=-2, dim2=-1)).diag_embed()
+                chain = self.latents.adapted(chain, X, slope, own)
+            own = own + (damping * own.diagonal(dim1=-2, dim2=-1)).diag_embed()
             pull = slope - chain.times(weights, X)
             move = _factored(chain, weights, own).solve(pull.flatten()).view_as(X)
             new = self._by_run(self._evidence, rows, X + move, variance)
