@@ -33,7 +33,7 @@ class Smoothed:
     _node: np.ndarray = field(repr=False)
 
     def sample(self, n: int = 1, random_state: Any = None) -> np.ndarray:
-        """Joint draws from the Gaussian approximation of the posterior, [n, *mean.shape]."""
+        """Joint draws from the Gaussian approximation of the posterior: n like ``mean``."""
         draws = self._fit.draws(n, np.random.default_rng(random_state))
         return draws[self._node].T.reshape(n, *self.mean.shape)
 
