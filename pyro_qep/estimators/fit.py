@@ -52,6 +52,7 @@ class Fit:
     training: Table | None = None  # if it is small enough to keep
     row_names: list[Any] | None = None
     places: np.ndarray | None = None  # of the rows on the map, if a file held them
+    thorough: bool = False  # Older files keep their scores, and so their greater number of draws.
 
     @property
     def model(self) -> QEPLVMModel:
@@ -116,15 +117,26 @@ class Fit:
         return Layout(points[some], layout.lay_out(points[some], rows))
 
     def embedder(self) -> RowEmbedder | SequenceEmbedder:
-        return embedder_for(self.guide, torch.tensor(self.posterior.anchors))
+        """It is kept for as long as the model, which users can reach, has the same values."""
+        state, kept = self.model.state_dict().values(), vars(self).get("_kept")
+        if kept is None or len(state) != len(kept[0]) or not all(map(torch.equal, state, kept[0])):
+            embedder = embedder_for(self.guide, torch.tensor(self.posterior.anchors))
+            embedder.thorough = self.thorough
+            kept = vars(self)["_kept"] = [part.clone() for part in state], embedder
+        return kept[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: part for name, part in vars(self).items() if name != "_kept"}
 
     def integrated(
         self, table: Table, task: Callable[[Embedder, Rows, Integral], Any], scoring: str
     ) -> list[np.ndarray]:
         """What ``task`` makes of the integral over each block's latents, joined."""
         how = self.settings.scoring(scoring)
-        return self.embedder().over(
-            table, lambda e, rows, found: task(e, rows, e.integrate(rows, found, how))
+        return (
+            self.embedder()
+            .enough_for(how)
+            .over(table, lambda e, rows, found: task(e, rows, e.integrate(rows, found, how)))
         )
 
     def at_gaps(

@@ -4,6 +4,7 @@ import copy
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -135,6 +136,7 @@ def pack(lvm: Fitted) -> Packed:
         },
         "layer": schema.layer,
         "row_names": fit.row_names,
+        "thorough": fit.thorough,
     }
     arrays |= {name: getattr(schema, name) for name in _SCALING}
     arrays |= dict(zip(_POSTERIOR, vars(fit.posterior).values(), strict=False))
@@ -224,7 +226,7 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
         header["row_names"],
         arrays.get("places"),
     )
-    return cls(**given)._hold(fit)
+    return cls(**given)._hold(replace(fit, thorough=header.get("thorough", version < 3)))
 
 
 @contextmanager
@@ -248,6 +250,18 @@ def load(cls: type[Model], path: PathLike, device: Any, **own: Any) -> Model:
         return unpack(cls, packed, packed[0]["version"], device, own)
 
 
+def with_models(packed: Packed, models: list[Any]) -> Packed:
+    own = [pack(lvm) for lvm in models]
+    arrays = {f"{k}/{name}": a for k, (_, parts) in enumerate(own) for name, a in parts.items()}
+    return packed[0] | {"models": [header for header, _ in own]}, packed[1] | arrays
+
+
+def models_in(packed: Packed, cls: type[Model], device: Any, own: dict) -> list[Model]:
+    header, arrays = packed
+    parts = ((one, _under(f"{k}/", arrays)) for k, one in enumerate(header["models"]))
+    return [unpack(cls, part, header["version"], device, own) for part in parts]
+
+
 def save_classifier(classifier: Any, path: PathLike) -> None:
     check_is_fitted(classifier)
     header, arrays = pack_options(classifier, classifier._fitted_with)
@@ -255,14 +269,9 @@ def save_classifier(classifier: Any, path: PathLike) -> None:
         "classes": classifier.classes_.tolist(),
         "class_dtype": classifier.classes_.dtype.str,
         "temperature": classifier.temperature_,
-        "models": [],
     }
     arrays["class_prior"] = classifier.class_prior_
-    for number, lvm in enumerate(classifier.estimators_):
-        own_header, own_arrays = pack(lvm)
-        header["models"].append(own_header)
-        arrays |= {f"{number}/{name}": array for name, array in own_arrays.items()}
-    write_archive(path, "QEPClassifier", header, arrays)
+    write_archive(path, "QEPClassifier", *with_models((header, arrays), classifier.estimators_))
 
 
 def load_classifier(
@@ -278,9 +287,6 @@ def load_classifier(
             arrays["class_prior"],
             header["temperature"],
         )
-        classifier.estimators_ = []
-        for number, own_header in enumerate(header["models"]):
-            packed = own_header, _under(f"{number}/", arrays)
-            classifier.estimators_.append(unpack(lvm_cls, packed, header["version"], device, own))
+        classifier.estimators_ = models_in((header, arrays), lvm_cls, device, own)
         classifier.n_iter_ = np.array([lvm.n_iter_ for lvm in classifier.estimators_])
         return classifier

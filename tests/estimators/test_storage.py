@@ -1,4 +1,6 @@
+import copy
 import json
+import pickle
 import shutil
 import zipfile
 from pathlib import Path
@@ -81,6 +83,20 @@ def test_mixed_kinds_with_views_of_version_two_give_the_same_numbers():
         axis=None
     )  # 64 draws' worth
     np.testing.assert_allclose(lvm.view_relevance_, expected["view_relevance"])
+
+
+def test_an_old_file_keeps_its_scores_when_saved_again(tmp_path):
+    (lvm := QEPLVM.load(DATA / "v2_views.qep")).save(tmp_path / "again.qep")
+    found = (one.score_samples(mixed(3)) for one in (lvm, QEPLVM.load(tmp_path / "again.qep")))
+    np.testing.assert_allclose(*found)
+
+
+def test_what_new_rows_keep_is_not_pickled_and_follows_the_model():
+    before = fitted().score_samples(rows := curve(2)[0])
+    twin = pickle.loads(pickle.dumps(fitted()))
+    np.testing.assert_allclose(twin.score_samples(rows), before)
+    twin.model_.decoder.inducing.data.add_(0.5)
+    np.testing.assert_allclose(twin.score_samples(rows), copy.deepcopy(twin).score_samples(rows))
 
 
 def test_a_classifier_of_version_two_opens():

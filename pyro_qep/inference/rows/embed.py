@@ -21,10 +21,10 @@ from ...parts.marginal import Tangent
 from ...parts.prior import RowPrior
 
 ROUNDS = 5
-_STEPS_A_ROUND, _STEPS_TO_PLACE = 5, 2
-_SETTLED = 1e-2  # nats gained in a round
+_STEPS_TO_PLACE = 2
 _PROBE = math.sqrt(3)  # standard deviations, as in three-point Gauss-Hermite quadrature
 _FLATTEST = 1e-2  # the least precision of a prior that is flat or convex where a row lies
+_CELLS = 2**19
 Tangents = dict[Layer, Tangent]
 
 
@@ -46,6 +46,9 @@ class Embedder:
     mean. The work is in float64.
     """
 
+    steps, settled = 5, 1e-2  #: of a round, and the gain in nats below which it is the last
+    thorough = False  #: whether to take the draws that files before format 3 were scored with
+
     @torch.no_grad()
     def __init__(self, guide: QEPLVMGuide, anchors: Tensor) -> None:
         self.guide, self.model, self.latents = guide, guide.model, guide.model.latents
@@ -54,11 +57,23 @@ class Embedder:
         self.anchors, self.share = anchors.to(self.like), guide.typical_share()
         self._maps = [layer.chart(self.anchors, held) for layer, held in self.held.items()]
 
+    @property
+    def _width(self) -> int:
+        """The numbers in one row's Jacobian, roughly."""
+        n_inducing = len(self.model.decoder.inducing)
+        return max(len(self.like) * max(n_inducing, self.model.n_columns // 4), 512)
+
     def blocks(self, n_rows: int) -> Iterator[slice]:
         """Runs of rows small enough for their Jacobians to stay in the processor's cache."""
-        n_inducing = len(self.model.decoder.inducing)
-        width = len(self.like) * max(n_inducing, self.model.n_columns // 4)
-        return blocks(n_rows, max(width, 512), 2**20)
+        return blocks(n_rows, self._width, _CELLS)
+
+    def groups(self, X: Tensor) -> Iterator[slice]:
+        """As many of the draws [K, n, Q] at a time as cost about what a full block does."""
+        return blocks(len(X), X.size(1) * self._width, 4 * _CELLS)
+
+    def enough_for(self, scoring: str) -> "Embedder":
+        """One that places rows no more exactly than that integral needs."""
+        return self
 
     def around_gaps(self, table: Table) -> np.ndarray | None:
         """The rows that it takes to fill the table's gaps; None for all."""
@@ -173,9 +188,10 @@ class Embedder:
             found = self.run(X, rows).marginals.items()
             return torch.stack([sites[layer].misfit(*pair) for layer, pair in found]).sum(0)
 
-        offsets = torch.diag_embed(_PROBE * diagonal.rsqrt()).unbind(-2)
-        sides = [misfit(torch.stack([X + offset, X - offset])).mean(0) for offset in offsets]
-        curvature = (torch.stack(sides, -1) - misfit(X)[:, None]) * diagonal / _PROBE**2
+        offsets = torch.diag_embed(_PROBE * diagonal.rsqrt()).transpose(0, 1)
+        points = torch.cat([X[None], X + offsets, X - offsets])
+        found = torch.cat([misfit(points[group]) for group in self.groups(points)])
+        curvature = (sum(found[1:].chunk(2)) / 2 - found[0]).T * diagonal / _PROBE**2
         prior = self._prior_precision(X, 1 / diagonal, rows).diagonal(dim1=-2, dim2=-1)
         return (curvature + prior - diagonal).clamp(min=0)
 
@@ -207,9 +223,9 @@ class Embedder:
         variance = 1e-2 * self.latents.moments(rows)[1].square()
         moving, some = torch.arange(len(rows), device=X.device), rows
         for _ in range(rounds):
-            round_ = some, self._tangents(X[moving], some), _STEPS_A_ROUND
+            round_ = some, self._tangents(X[moving], some), self.steps
             X[moving], variance[moving], gain = self._climb(X[moving], variance[moving], *round_)
-            moving = moving[gain > _SETTLED]
+            moving = moving[gain > self.settled]
             if not len(moving):
                 break
             some = some if len(moving) == len(some) else rows[moving]

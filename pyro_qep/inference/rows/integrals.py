@@ -5,8 +5,10 @@ Every row uses the same fixed draws, so that its result does not depend on its c
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import torch
 from scipy.stats import chi2
@@ -19,7 +21,6 @@ from ...parts.draws import choose, normal_points
 from .embed import Embedder, RowPosterior
 from .prior_draws import Pool, pool_for
 
-GROUP = 4  # draws at a time
 DRAWS, MODES = 128, 3
 _PROPOSED_ROWS = 64
 _TAILS = 8  # the proposal's degrees of freedom
@@ -38,7 +39,7 @@ class Integral:
 
 def log_joint(embedder: Embedder, X: Tensor, rows: Rows, scoring: str) -> Tensor:
     """[K, n], with the layers' bound for that way of scoring."""
-    runs = (embedder.run(some, rows) for some in X.contiguous().split(GROUP))
+    runs = (embedder.run(X[group].contiguous(), rows) for group in embedder.groups(X))
     return torch.cat([run.by_row(scoring=scoring) for run in runs])
 
 
@@ -98,7 +99,7 @@ def modes(embedder: Embedder, rows: Rows, first: RowPosterior) -> tuple[Tensor, 
     Each search starts at the best anchor that lies clear of the modes so far.
     """
     cost, anchors = embedder.distances(rows), embedder.anchors
-    found = [first if embedder.guide.store.by_row() else embedder.optimise(rows, start=first.mean)]
+    found = [first]
     pairs = (anchors[:, :, None] * anchors[:, None]).flatten(1)
     for _ in range(MODES - 1):
         mean, precision = found[-1].mean, found[-1].precision
@@ -113,7 +114,8 @@ def modes(embedder: Embedder, rows: Rows, first: RowPosterior) -> tuple[Tensor, 
     return means.transpose(0, 1), trils.transpose(0, 1), masses.nan_to_num(-math.inf).T
 
 
-Proposal = tuple[Tensor, Callable[[Tensor], Tensor]]  # draws [K, n, Q], and their log density
+#: Draws [K, n, Q], and their log density as a function of points and the prior mixture's there.
+Proposal = tuple[Tensor, Callable[[Tensor, Any], Tensor]]
 
 
 def _at_modes(means: Tensor, trils: Tensor, masses: Tensor, count: int) -> Proposal:
@@ -122,7 +124,7 @@ def _at_modes(means: Tensor, trils: Tensor, masses: Tensor, count: int) -> Propo
     constant = math.lgamma((_TAILS + size) / 2) - math.lgamma(_TAILS / 2)
     constant -= size / 2 * math.log(_TAILS * math.pi)
 
-    def log_density(X: Tensor) -> Tensor:
+    def log_density(X: Tensor, _: Any) -> Tensor:
         squares = ((X.transpose(0, 1)[:, None] - means[:, :, None]) @ trils).square().sum(-1)
         tails = (_TAILS + size) / 2 * (squares / _TAILS).log1p()
         return ((shares.log() + _log_det(trils))[..., None] - tails).logsumexp(1).T + constant
@@ -130,7 +132,9 @@ def _at_modes(means: Tensor, trils: Tensor, masses: Tensor, count: int) -> Propo
     return _drawn(means, trils, shares, normal * stretch, uniform), log_density
 
 
-def _under_mixture(latents: Latents, mean: Tensor, tril: Tensor, rows: Rows) -> Proposal:
+def _under_mixture(
+    latents: Latents, mean: Tensor, tril: Tensor, rows: Rows, count: int
+) -> Proposal:
     """One mode's Gaussian, with the mixture in place of the prior that it was found under."""
     precision, mixture = tril @ tril.mT, latents.mixture
     assert mixture is not None
@@ -139,46 +143,53 @@ def _under_mixture(latents: Latents, mean: Tensor, tril: Tensor, rows: Rows) -> 
     values, vectors = torch.linalg.eigh(precision - prior.diag_embed())
     precision = vectors * values.clamp(min=0)[:, None] @ vectors.mT
     means, trils, masses = mixture.times(pull, precision)
-    normal, _, uniform = (part.to(mean) for part in _points(mean.size(1), DRAWS // 2))
+    normal, _, uniform = (part.to(mean) for part in _points(mean.size(1), count))
 
-    def log_density(X: Tensor) -> Tensor:
+    def log_density(X: Tensor, mixed: Tensor) -> Tensor:
         evidence = vecdot(X, pull - (X.transpose(0, 1) @ precision).transpose(0, 1) / 2)
-        return evidence + mixture.log_density(X) - masses.logsumexp(1)
+        return evidence + mixed - masses.logsumexp(1)
 
     return _drawn(means, trils, masses.softmax(1), -normal, uniform), log_density
 
 
-def _propose(latents: Latents, rows: Rows, others: Tensor, *found: Tensor) -> tuple[Tensor, Tensor]:
-    """``DRAWS`` points and then the ``others``, with the log of how densely such draws fall."""
-    means, trils, masses = found
-    proposals = [_at_modes(means, trils, masses, DRAWS if latents.mixture is None else DRAWS // 2)]
+def _propose(embedder: "RowEmbedder", rows: Rows, *found: Tensor) -> tuple[Tensor, Tensor]:
+    """Each row's own points and then its picks, with the log of how densely such draws fall."""
+    (means, trils, masses), latents, pool = found, embedder.latents, embedder.pool
+    picks, chances = pool.pick(rows) if pool else (means.transpose(0, 1)[:0], 0)
+    own = DRAWS // 2 if embedder.quick else DRAWS
+    count = own if latents.mixture is None else own // 2
+    proposals = [_at_modes(means, trils, masses, count)]
     if latents.mixture is not None:
         best = torch.arange(len(rows), device=means.device), masses.argmax(1)
-        proposals.append(_under_mixture(latents, means[best], trils[best], rows))
-    X = torch.cat([*(draws for draws, _ in proposals), others])
-    logs = torch.stack([log_density(X) for _, log_density in proposals])
-    return X, logs.logsumexp(0) + math.log(DRAWS / len(logs))
+        proposals.append(_under_mixture(latents, means[best], trils[best], rows, count))
+    X = torch.cat([*(draws for draws, _ in proposals), picks])
+    law = pool.law if pool else latents.mixture
+    mixed: Any = None if law is None else law.log_density(X)
+    density = torch.stack([one(X, mixed) for _, one in proposals]).logsumexp(0) + math.log(count)
+    if pool:
+        density = density.logaddexp(mixed + math.log(len(pool)))
+        density[own:] += chances
+    return X, density
 
 
 @torch.no_grad()
 def importance(embedder: "RowEmbedder", rows: Rows, posterior: RowPosterior) -> Integral:
-    """Importance sampling from full-covariance Student-t laws at the row's modes, and from a pool.
+    """Importance sampling from a full-covariance Student-t law at the row's mode, and from a pool.
 
-    Under a mixture prior, half of the row's own draws follow it. Each point is weighed against all
-    the proposals together. The total is unbiased, so its log is a lower bound in expectation.
+    Where there is no pool to find other modes, they are searched for. Under a mixture prior, half
+    of the row's own draws follow it. Each point is weighed against all the proposals together.
+    The total is unbiased, so its log is a lower bound in expectation.
     """
-    found, pool = modes(embedder, rows, posterior), embedder.pool
-    picks, chances = pool.pick(rows) if pool else (posterior.mean[None][:0], 0)
+    if not embedder.guide.store.by_row():
+        posterior = embedder.optimise(rows, start=posterior.mean)
+    if embedder.quick:
+        mean, precision = posterior.mean[:, None], posterior.precision[:, None]
+        found = mean, torch.linalg.cholesky_ex(precision).L, torch.zeros_like(mean[..., 0])
+    else:
+        found = modes(embedder, rows, posterior)
     runs = torch.arange(len(rows), device=rows.values.device).split(_PROPOSED_ROWS)
-    parts = [
-        _propose(embedder.latents, rows[run], picks[:, run], *(part[run] for part in found))
-        for run in runs
-    ]
+    parts = [_propose(embedder, rows[run], *(part[run] for part in found)) for run in runs]
     X, density = (torch.cat(part, 1) for part in zip(*parts, strict=True))
-    if pool:
-        pooled = torch.cat([pool.law.log_density(some) for some in X.split(GROUP)])
-        density = density.logaddexp(pooled + math.log(len(pool)))
-        density[DRAWS:] += chances
     log_weights = log_joint(embedder, X, rows, "importance") - density
     return Integral(
         _unless_empty(log_weights.logsumexp(0), embedder, rows), X, log_weights.softmax(0)
@@ -194,6 +205,18 @@ class RowEmbedder(Embedder):
     @cached_property
     def pool(self) -> Pool | None:
         return pool_for(self)
+
+    @property
+    def quick(self) -> bool:
+        """With a pool, one mode that is roughly placed does as well as three exact ones."""
+        return self.pool is not None and not self.thorough
+
+    def enough_for(self, scoring: str) -> Embedder:
+        if scoring != "importance" or not self.quick:
+            return self
+        rough = copy(self)
+        rough.steps, rough.settled = 3, 0.5
+        return rough
 
     def integrate(self, rows: Rows, posterior: RowPosterior, scoring: str) -> Integral:
         return INTEGRALS[scoring](self, rows, posterior)

@@ -15,7 +15,7 @@ from ...parts.draws import normal_points, seeded
 from ...parts.effects import APART
 from ...parts.layer import BoundedRows
 from .embed import Embedder, RowPosterior
-from .integrals import GROUP, Integral
+from .integrals import Integral
 
 _DEEP_DRAWS = 8
 _CANDIDATES = 4096  # draws from the prior, at least, where a user's sites reweigh them
@@ -93,7 +93,7 @@ def likeliest(model: QEPLVMModel, X: Tensor, side: dict[str, Tensor]) -> Tensor:
 
 
 def _averaged(embedder: Embedder, rows: Rows, integral: Integral, method: str) -> list[Any]:
-    groups = list(zip(integral.X.split(GROUP), integral.weights.split(GROUP), strict=True))
+    groups = [(integral.X[some], integral.weights[some]) for some in embedder.groups(integral.X)]
     found, first = [], embedder.run(integral.X[0], rows).marginals
     for layer in embedder.model.outputs:
         draws = ((embedder.run(X.contiguous(), rows).marginals[layer][0], w) for X, w in groups)

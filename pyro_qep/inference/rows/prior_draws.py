@@ -5,16 +5,16 @@ The pool covers it. A rough likelihood ranks the whole pool by one product, so t
 is needed only at the points that a row picks.
 """
 
+from functools import reduce
+
 import torch
 from torch import Tensor
 
-from ...data.table import blocks
 from ...parts import Rows
 from ...parts.mixture import Mixture, standard
 from .embed import Embedder
 
-PICKS = 128
-_MOST_POINTS, _CELLS = 2**14, 2**18
+_CELLS = 2**18
 _MOST_COLUMNS = 128  # With more, a row is placed too sharply for a pool to find it.
 _TAILS = 8  # The rough likelihood may be too sure, so it gets the tails (1 + cost / 8)^-4.
 
@@ -22,7 +22,8 @@ _TAILS = 8  # The rough likelihood may be too sure, so it gets the tails (1 + co
 class Pool:
     @torch.no_grad()
     def __init__(self, embedder: Embedder) -> None:
-        like, size = embedder.like, min(_MOST_POINTS, _CELLS // _width(embedder))
+        most, self.picks = (2**14, 128) if embedder.thorough else (2**12, 64)
+        like, size = embedder.like, min(most, _CELLS // _width(embedder))
         generator = torch.Generator(like.device).manual_seed(0)
         self.law: Mixture = embedder.latents.mixture or standard(like)
         self.points = self.law.sample(size, generator)
@@ -32,24 +33,19 @@ class Pool:
         return len(self.points)
 
     def pick(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        """Points [PICKS, n, Q], and the log of how often each can be expected among them.
+        """Points [picks, n, Q], and the log of how often each can be expected among them.
 
         This is systematic sampling: a sum over the picks, each divided by that, is unbiased for
         the sum over the pool. Capping it near 1 spends few picks on the same point.
         """
-        runs = blocks(len(rows), len(self))
-        index, chances = zip(*(self._pick(rows[run]) for run in runs), strict=True)
-        return self.points[torch.cat(index).T], torch.cat(chances).T
-
-    def _pick(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        cost = torch.stack([chart(rows) for chart in self._charts]).sum(0)
+        cost = reduce(torch.add, (chart(rows) for chart in self._charts))
         cost = cost.sub_(cost.amin(1, True)).nan_to_num_().clamp_(max=1e30)
         merit = cost.div_(_TAILS).add_(1).reciprocal_().square_().square_()
-        for most in (1, 1, PICKS):
-            merit.mul_(PICKS / merit.sum(1, True)).clamp_(max=most)
-        marks = (torch.arange(PICKS).to(merit) + 0.5).repeat(len(rows), 1)
+        for most in (1, 1, self.picks):
+            merit.mul_(self.picks / merit.sum(1, True)).clamp_(max=most)
+        marks = (torch.arange(self.picks).to(merit) + 0.5).repeat(len(rows), 1)
         index = torch.searchsorted(merit.cumsum(1), marks)
-        return index, merit.gather(1, index).log()
+        return self.points[index.T], merit.gather(1, index).log().T
 
 
 def _width(embedder: Embedder) -> int:

@@ -21,7 +21,7 @@ from ...parts import Rows
 from ...parts.draws import normal_like
 from ...parts.time import Chain, TimeLatents
 from .embed import Embedder, RowPosterior
-from .integrals import GROUP, Integral, RowEmbedder, gaussian_nodes
+from .integrals import Integral, RowEmbedder, gaussian_nodes
 from .predict import cells
 
 _STEPS = 12
@@ -148,7 +148,7 @@ class SequenceEmbedder(Embedder):
         return self.over(table, task)
 
     def _likelihoods(self, X: Tensor, rows: Rows) -> Tensor:
-        runs = (self.run(some, rows) for some in X.contiguous().split(GROUP))
+        runs = (self.run(X[group].contiguous(), rows) for group in self.groups(X))
         return torch.cat([_beside_the_prior(run, scoring="importance") for run in runs])
 
     def _missed(self, X: Tensor, matrix: Tensor, rows: Rows) -> list[Tensor]:
