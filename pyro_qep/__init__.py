@@ -22,6 +22,7 @@ _HOMES = {
     "linear_mle": "lvm",
     "QEPLVM": "estimators",
     "QEPClassifier": "estimators",
+    "QEPOutlierDetector": "estimators",
     "run_nuts": "estimators",
     "validate": "estimators",
 }
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
         QExponentialReparam,
         QExponentialWalk,
     )
-    from .estimators import QEPLVM, QEPClassifier, run_nuts, validate  # noqa: F401
+    from .estimators import QEPLVM, QEPClassifier, QEPOutlierDetector, run_nuts, validate  # noqa: F401
     from .fields import smooth  # noqa: F401
     from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
     from .process import QExponentialProcess  # noqa: F401

@@ -1,5 +1,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import curve, fitted, quick
 from matplotlib.collections import EllipseCollection
@@ -51,7 +52,10 @@ def test_relevance_and_history(ax):
 def test_outliers_lists_the_odd_row_first(ax):
     table = curve()[0]
     table[17, 2] += 3
-    assert plots.outliers(fitted(), table, ax=ax).get_yticklabels()[0].get_text().startswith("17 ")
+    for given, name in ((table, "17 "), (pd.DataFrame(table).rename("lot{}".format), "lot17 ")):
+        assert (
+            plots.outliers(fitted(), given, ax=ax).get_yticklabels()[0].get_text().startswith(name)
+        )
 
 
 def test_decoded_grid_and_densities(ax):

@@ -15,13 +15,14 @@ def say(kind: str, message: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     try:
-        from . import commands
+        from . import commands, detect
 
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
             warnings.filterwarnings("ignore", category=FutureWarning)
             warnings.filterwarnings("ignore", "X does not have valid feature names|X has feature")
-            getattr(commands, arguments.command)(arguments)
+            home = {"detect": detect}.get(arguments.command, commands)
+            getattr(home, arguments.command)(arguments)
     except BrokenPipeError:  # As in "pyro-qep transform ... | head".
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

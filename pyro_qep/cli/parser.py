@@ -148,6 +148,23 @@ def _model_options(command: argparse.ArgumentParser, sparse: bool = True, axes: 
     return add
 
 
+def _detector_options(add: Any) -> None:
+    add("--false-alarm-rate", type=float, metavar="P", help="among normal rows (default: 0.01)")
+    add("--n-components", type=_count, metavar="K", help="latent axes (default: 10)")
+    add("--q", type=_q, help="shape in (0, 2], or 'learn' (the default)")
+    add("--noise", choices=("auto", "shared", "column", "full"), help="how columns' noise differs")
+    add("--standardize", choices=("auto", "global", "column"), help="one scale, or one a column")
+    add("--n-inducing", type=_count, metavar="M", help="inducing inputs (default: 50)")
+    add("--max-iter", type=_count, metavar="N", help="most steps of each fit (default: 200)")
+    add("--random-state", "--seed", type=_whole, metavar="S", help="(default: 0)")
+    add("--verbose", action="store_true", default=True, help="a progress bar (the default)")
+    add("--quiet", action="store_false", dest="verbose", help="no progress bar")
+    add("--likelihood", action="append", metavar="[COLUMNS=]KIND", help="as for fit")
+    add("--covariate", action="append", default=[], metavar="NAMES", help="columns to allow for")
+    add("--exposure", metavar="NAME", help="the column of exposures (default: a row's total count)")
+    add("--time", metavar="NAME", help="the column that orders the training rows")
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="pyro-qep", description="Bayesian latent spaces of tables, by the QEP-LVM."
@@ -202,6 +219,11 @@ def make_parser() -> argparse.ArgumentParser:
     predict = command("predict", "classify rows with a trained classifier")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a classifier.qep")
     _table_options(predict, choose=False)
+
+    detect = command("detect", "flag the odd rows of a table, and name the columns to blame", "")
+    detect.add_argument("train", type=Path, metavar="TRAIN", help="usual rows, or a detector.qep")
+    _table_options(detect)
+    _detector_options(detect.add_argument_group("the detector").add_argument)
 
     validate = command("validate", "compare SVI with NUTS on a small table", "validation")
     _table_options(validate)

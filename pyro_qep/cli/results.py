@@ -65,6 +65,12 @@ def write_json(content: dict[str, Any], path: Path) -> None:
     path.write_text(text + "\n", "utf-8")
 
 
+def row_names(data: Dataset) -> pd.Index:
+    """The first column of text that tells the rows apart or, failing that, their numbers."""
+    named = (pd.Index(column) for _, column in data.side.items() if column.is_unique)
+    return next(named, pd.RangeIndex(1, data.values.shape[0] + 1))
+
+
 def embedding_table(data: Dataset, lvm: QEPLVM, mean: np.ndarray, std: np.ndarray) -> pd.DataFrame:
     names = [f"z{i + 1}" for i in range(mean.shape[1])]
     columns = [*names, *(f"{name}_std" for name in names), "map1", "map2"]
@@ -134,5 +140,6 @@ def _write_results(
     side = data.side.iloc[rows].reset_index(drop=True)
     write_csv(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
     lvm.save(scratch / "model.qep")
-    fit_report(lvm, labels, by_row, by_cell, rows + 1, image_shape).savefig(scratch / "report.png")
+    cells = pd.DataFrame(by_cell, row_names(data)[rows], names)
+    fit_report(lvm, labels, by_row, cells, image_shape).savefig(scratch / "report.png")
     write_json(summary, scratch / "summary.json")

@@ -31,7 +31,7 @@ KEPT_CELLS = 250_000
 _HARMLESS = "checkpoint checkpoint_every distributed verbose device init random_state"
 
 
-def fit(lvm: Fitted, X: Any, side: dict[str, Any]) -> Fit:
+def prepare(lvm: Fitted, X: Any, side: dict[str, Any]) -> tuple[Schema, Settings, Table]:
     """``lvm`` is a fresh estimator, which takes the columns' names as they are checked."""
     options.check(lvm)
     options.check_count(lvm.checkpoint_every, "checkpoint_every")
@@ -56,7 +56,11 @@ def fit(lvm: Fitted, X: Any, side: dict[str, Any]) -> Fit:
     advice.check_kinds(lvm, schema, source)
     resolved = spreads.noise(lvm.noise), min(lvm.n_inducing, n_rows), lvm.noise_floor
     settings = Settings(lvm.get_params(deep=False), lvm.model_class, *resolved)
-    found = train(schema, settings, schema.table(source, gaps, **side))
+    return schema, settings, schema.table(source, gaps, **side)
+
+
+def fit(lvm: Fitted, X: Any, side: dict[str, Any]) -> Fit:
+    found = train(*prepare(lvm, X, side))
     if found.training is not None and isinstance(X, pd.DataFrame):
         found = replace(found, row_names=inputs.plain_names(X.index))
     advice.review(found)

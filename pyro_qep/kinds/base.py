@@ -41,6 +41,10 @@ class Kind:
         """Numbers, with NaN for a gap."""
         return column
 
+    def lacks(self, column: pd.Series) -> np.ndarray:
+        """Which cells hold a level that is not among ``levels``."""
+        return np.zeros(len(column), bool)
+
     def refuses(self, block: np.ndarray) -> np.ndarray | None:
         """Which of some encoded cells cannot be, if any might not."""
         return None

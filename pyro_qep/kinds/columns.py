@@ -107,6 +107,15 @@ class Columns:
             frame.isetitem(j, self.kinds[j].encode(frame.iloc[:, j]))
         return frame if isinstance(X, pd.DataFrame) else frame.to_numpy()
 
+    def without_new_levels(self, X: Any) -> tuple[Any, np.ndarray]:
+        """X with gaps in place of the levels that training did not have, and where those were."""
+        frame = pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
+        new = np.zeros(frame.shape, bool)
+        for j in self.with_levels if frame.shape[1] == len(self.kinds) else ():
+            new[:, j] = self.kinds[j].lacks(frame.iloc[:, j])
+        frame = frame.mask(new)
+        return frame if isinstance(X, pd.DataFrame) else frame.to_numpy(), new
+
     def check(self, source: Any, names: Any) -> None:
         for kind, columns in self.groups.items():
             for part in blocks(*source.shape) if kind.rule else ():

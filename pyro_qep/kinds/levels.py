@@ -62,6 +62,10 @@ class Categorical(Kind):
             )
         return found
 
+    def lacks(self, column: pd.Series) -> np.ndarray:
+        which, values = pd.factorize(column)
+        return np.array([*(_plain(value) not in self.levels for value in values), False])[which]
+
     def decode(self, values: np.ndarray, dtype: Any) -> Any:
         column = pd.Series(self.levels).to_numpy()[values.astype(int)]
         fits = isinstance(dtype, pd.CategoricalDtype) and set(column) <= set(dtype.categories)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
@@ -10,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..estimators import QEPLVM, inputs
 from ..estimators.loadings import standardised_loadings
 from ..estimators.posterior import ACTIVE_NATS
-from .labels import axes_or_new, literal, plain
+from .labels import axes_or_new, plain
 
 _BLUE, _ORANGE = sns.color_palette("tab10", 2)
 
@@ -82,30 +83,28 @@ def views(lvm: QEPLVM, *, ax: Axes | None = None) -> Axes:
 
 def outliers(lvm: QEPLVM, X: Any, *, ax: Axes | None = None, **side: Any) -> Axes:
     """The cells of the most distrusted rows of X, in the columns where they are most odd."""
-    return distrusted(lvm, *lvm.outlier_scores(X, **side), axes_or_new(ax))
+    by_row, by_cell = lvm.outlier_scores(X, **side)
+    index = X.index if isinstance(X, pd.DataFrame) else None
+    return distrusted(by_row, pd.DataFrame(by_cell, index, inputs.column_names(lvm)), ax)
 
 
 def distrusted(
-    lvm: QEPLVM, by_row: np.ndarray, by_cell: np.ndarray, ax: Axes, names: Any = None
+    by_row: np.ndarray,
+    by_cell: pd.DataFrame,
+    ax: Axes | None,
+    measure: str = "cell's distance, in deviations",
 ) -> Axes:
-    rows = np.argsort(-by_row)[:10]
-    columns = np.sort(np.argsort(-np.nan_to_num(by_cell[rows]).max(0))[:14])
-    bar = {"label": "cell's distance, in deviations"}
-    cells = np.ma.masked_invalid(by_cell[rows][:, columns])
-    sns.heatmap(
-        cells.filled(0),
-        mask=np.ma.getmaskarray(cells),
-        cmap="rocket_r",
-        vmin=0,
-        cbar_kws=bar,
-        ax=ax,
-    )
-    ticks = [f"{row if names is None else names[row]} ({by_row[row]:.1f})" for row in rows]
-    ax.set_yticks(np.arange(len(rows)) + 0.5, [plain(t) for t in ticks], rotation=0, size=8)
-    heads = [plain(name) for name in inputs.column_names(lvm)[columns]]
-    ax.set_xticks(np.arange(len(columns)) + 0.5, heads, rotation=60, ha="right", size=8)
-    ax.set_ylabel("row (its score)")
-    literal(ax.title, "Most distrusted rows")
+    rows, ax = np.argsort(-by_row)[:10], axes_or_new(ax)
+    sizes = by_cell.iloc[rows].abs().fillna(0).to_numpy()
+    cells, most = by_cell.iloc[rows, np.sort(np.argsort(-sizes.max(0))[:14])], sizes.max() or 1
+    colours, least = ("vlag", -most) if (cells < 0).any(axis=None) else ("rocket_r", 0)
+    bar = {"label": measure}
+    sns.heatmap(cells.to_numpy(), cmap=colours, vmin=least, vmax=most, cbar_kws=bar, ax=ax)
+    ticks = [f"{plain(by_cell.index[row])} ({by_row[row]:.1f})" for row in rows]
+    ax.set_yticks(np.arange(len(rows)) + 0.5, ticks, rotation=0, size=8)
+    heads = [plain(name) for name in cells]
+    ax.set_xticks(np.arange(len(heads)) + 0.5, heads, rotation=60, ha="right", size=8)
+    ax.set(ylabel="row (its score)", title="Most distrusted rows")
     return ax
 
 

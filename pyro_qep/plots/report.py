@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from ..estimators import QEPLVM
@@ -15,8 +16,7 @@ def fit_report(
     lvm: QEPLVM,
     labels: Any,
     by_row: np.ndarray,
-    by_cell: np.ndarray,
-    row_names: Any,
+    by_cell: pd.DataFrame,
     image_shape: Any = None,
 ) -> Figure:
     figure = Figure(figsize=(16, 10), dpi=100, layout="constrained")
@@ -45,7 +45,7 @@ def fit_report(
     (fit.views if lvm.views else fit.relevance)(lvm, ax=first)
     fit.loadings(lvm, 16, ax=second)
     fit.history(lvm, ax=third)
-    fit.distrusted(lvm, by_row, by_cell, fourth, row_names)
+    fit.distrusted(by_row, by_cell, fourth)
     return figure
 
 

@@ -2,7 +2,7 @@ import inspect
 
 import pytest
 
-from pyro_qep import QEPLVM, QEPClassifier
+from pyro_qep import QEPLVM, QEPClassifier, QEPOutlierDetector
 from pyro_qep.cli.parser import make_parser
 
 
@@ -10,7 +10,10 @@ def parse(command, *flags):
     return vars(make_parser().parse_args([command, "t.csv", "--out", "run", *flags]))
 
 
-@pytest.mark.parametrize(("command", "estimator"), [("fit", QEPLVM), ("train", QEPClassifier)])
+@pytest.mark.parametrize(
+    ("command", "estimator"),
+    [("fit", QEPLVM), ("train", QEPClassifier), ("detect", QEPOutlierDetector)],
+)
 def test_every_option_has_a_flag_of_its_name(command, estimator):
     actions = make_parser()._subparsers._group_actions[0].choices[command]._actions
     flags = {(flag, action.dest) for action in actions for flag in action.option_strings}

@@ -117,7 +117,7 @@ class Counts(Likelihood):
 
     def _logit(self, f: Tensor, rows: Rows) -> Tensor:
         by_column = (self.log_rate - self._size(self.log_rate).log()).to(f)
-        return (f + by_column).add_(self.exposure(rows).log())
+        return f + by_column + self.exposure(rows).log()
 
     def law(self, f: Tensor, rows: Rows) -> Any:
         logits = self._logit(f, rows).clamp(max=30)

@@ -247,6 +247,13 @@ class Noise(Likelihood):
         mean, variance = self.decode(f, rows)
         return mean, variance + self.variances()
 
+    def scatter(self, f: Marginal) -> Tensor:
+        """The typical covariance, [D, D], of rows about f's mean: the noise, and f's own doubt."""
+        eye, doubt = torch.eye(self.n_columns).to(f.mean), f.variance.mean(0).sqrt()
+        noise = self.frame.color(eye) * self.typical().sqrt()
+        root = torch.cat([noise, self.frame.decode(eye * doubt)])
+        return root.T @ root
+
     def surprise(self, f: Marginal, rows: Rows) -> Tensor:
         (mean, variance), typical = self.decode(f, rows), self.typical() * self.frame.variances()
         return (rows.values - mean).abs() / (typical + torch.minimum(variance, typical)).sqrt()

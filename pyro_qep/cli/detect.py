@@ -1,0 +1,84 @@
+"""The command ``detect``: fit or load a detector, and write the alarms for new rows."""
+
+import zipfile
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..estimators import QEPOutlierDetector
+from . import results, richer, tables
+from .commands import _load, _options, _with_names
+from .tables import Dataset
+
+FILES = ("alarms.csv", "control_chart.png", "blame.png", "detector.qep")
+_LEADING = 3
+
+
+def _is_saved(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return path.suffix == ".qep"
+    with zipfile.ZipFile(path) as archive:
+        return "header.npy" in archive.namelist()
+
+
+def _saved(arguments: Namespace) -> QEPOutlierDetector:
+    given = _options(arguments, QEPOutlierDetector)
+    free = {name: given.pop(name) for name in ("false_alarm_rate", "verbose") if name in given}
+    if names := [*given, *(name for name in ("columns", "covariate") if vars(arguments)[name])]:
+        flag = names[0].replace("_", "-")
+        raise ValueError(f"--{flag} cannot go with a saved detector, which is already fitted")
+    return QEPOutlierDetector.load(arguments.train).set_params(**free)
+
+
+def _fitted(arguments: Namespace) -> QEPOutlierDetector:
+    if arguments.skip_rows:
+        raise ValueError("--skip-rows cannot go with two tables, whose lines differ")
+    data = _load(Namespace(**vars(arguments) | {"table": arguments.train}))
+    given = _options(arguments, QEPOutlierDetector)
+    given.setdefault("random_state", 0)
+    given["likelihood"] = richer.options(arguments, data)["likelihood"]
+    return _with_names(QEPOutlierDetector(**given).fit(data.values, **data.given()), data)
+
+
+def _alarms(detector: QEPOutlierDetector, data: Dataset, surprise: pd.DataFrame) -> pd.DataFrame:
+    scores = detector.score_samples(data.values, **data.given())
+    found = {
+        "row": np.arange(len(scores)) + 1,
+        "p_value": detector.p_values(data.values, **data.given()),
+        "alarm": (scores < detector.offset_).astype(int),
+        "score": scores,
+    }
+    cells = surprise.to_numpy()
+    for place, leading in enumerate(np.argsort(-np.abs(cells), 1).T[:_LEADING], 1):
+        size = cells[np.arange(len(cells)), leading]
+        found[f"column_{place}"] = np.where(np.isnan(size), "", surprise.columns[leading])
+        found[f"surprise_{place}"] = size.round(2)
+    return pd.DataFrame(found)
+
+
+def detect(arguments: Namespace) -> None:
+    from ..plots import alarms
+
+    saved = _is_saved(arguments.train)
+    names = FILES[:-1] if saved else FILES
+    for name in names:
+        results.check_target(arguments.out / name, arguments.train, arguments.table)
+    detector = _saved(arguments) if saved else _fitted(arguments)
+    data = _load(Namespace(**vars(arguments) | {"label": None, "drop": []}), detector)
+    surprise = detector.explain(data.values, **data.given())
+    surprise.columns = data.names or [f"x{i + 1}" for i in range(surprise.shape[1])]
+    surprise.index, found = results.row_names(data), _alarms(detector, data, surprise)
+    scores = found["score"].set_axis(surprise.index)
+    with results.staged(arguments.out) as scratch:
+        tables.write_csv(tables.beside(data.side, found), scratch / FILES[0])
+        alarms.control_chart(scores, detector).savefig(scratch / FILES[1])
+        alarms.blame(scores, surprise, detector).savefig(scratch / FILES[2])
+        if not saved:
+            detector.save(scratch / FILES[3])
+    print(
+        f"{found['alarm'].sum():,} of {len(found):,} rows raise an alarm; about "
+        f"{detector.false_alarm_rate * len(found):,.1f} would if all were normal.\n"
+        f"Wrote {', '.join(names)} to {arguments.out}"
+    )

@@ -1,0 +1,141 @@
+"""The detector's models, each fitted without a third of the rows, and what they make of rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from tqdm.auto import tqdm
+
+from ..data.rows import Rows
+from ..data.table import Table, column_ranges, read
+from ..inference.rows.patches import Patches, spreads
+from . import options, training
+from .lvm import QEPLVM
+from .schema import Schema
+from .settings import Settings
+
+FOLDS, _BLOCKS = 3, 9
+NEW_LEVEL = np.inf  # its code in a table
+_MOST_PATCHES = 1000
+
+
+def deal(time: np.ndarray) -> np.ndarray:
+    """Each row's fold. Blocks of neighbours in time go to the folds in turn."""
+    place = time.argsort(kind="stable").argsort()
+    return place * min(_BLOCKS, len(time)) // len(time) % FOLDS
+
+
+def _keys(table: Table) -> np.ndarray:
+    """A hash of each row, with its side information."""
+    cells = np.column_stack([read(table.source, slice(None)), *table.side.values()]).astype(float)
+    cells = np.nan_to_num(cells + 0, nan=np.inf)  # One pattern of bits for each zero and each gap
+    return pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy()
+
+
+def _taught(keys: np.ndarray, kept: np.ndarray, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that one model learns from, shuffled by their keys, and how many each stands for.
+
+    Copies would draw a density into a spike. Among counts and levels alone, they are the data.
+    """
+    (index,) = kept.nonzero()
+    if len(schema.columns.raw) == len(schema.scale):
+        return index[keys[index].argsort()], np.ones(len(index))
+    _, first, copies = np.unique(keys[index], return_index=True, return_counts=True)
+    return index[first], copies.astype(float)
+
+
+@dataclass
+class Folds:
+    models: list[QEPLVM]
+    keys: np.ndarray  # [N], of the training rows
+    fold: np.ndarray  # [N], the model that did not see each
+    held_out: np.ndarray  # [N], its log density under that model
+    low: np.ndarray  # [D], each column's least and greatest training value
+    high: np.ndarray
+
+    @classmethod
+    def fit(cls, schema: Schema, settings: Settings, table: Table, time: np.ndarray) -> Self:
+        keys, fold, models = _keys(table), deal(time), []
+        seed = options.seed_of(settings["random_state"])
+        for k in tqdm(range(FOLDS), "fitting", leave=False, disable=not settings["verbose"]):
+            part = table.subset(_taught(keys, fold != k, schema)[0])
+            given: dict[str, Any] = settings.given | {"random_state": seed + k, "verbose": False}
+            own = replace(settings, given=given, n_inducing=min(settings.n_inducing, len(part)))
+            if (fit := training.train(schema, own, part)).course.interrupted:
+                raise KeyboardInterrupt
+            models.append(QEPLVM(**given)._hold(replace(fit, training=None)))
+        found = cls(models, keys, fold, np.zeros(len(table)), *column_ranges(table.source))
+        found.held_out = found._log_densities(table, fold == np.arange(FOLDS)[:, None])
+        return found
+
+    @property
+    def schema(self) -> Schema:
+        return self.models[0]._fit.schema
+
+    @cached_property
+    def _patches(self) -> list[Patches]:
+        found, varies = [], torch.tensor(self.low < self.high)
+        for k, lvm in enumerate(self.models):
+            copies = _taught(self.keys, self.fold != k, self.schema)[1]
+            parts = lvm.latent_mean_, lvm.latent_std_, copies
+            mean, std, weights = (torch.tensor(part[:_MOST_PATCHES]) for part in parts)
+            trils = spreads(mean, std, lvm.model_.lengthscale)
+            found.append(Patches(lvm.model_, mean, trils, weights, varies))
+        return found
+
+    @cached_property
+    def _usual(self) -> np.ndarray:
+        return np.array([np.median(self.held_out[self.fold == k]) for k in range(FOLDS)])
+
+    @cached_property
+    def calibration(self) -> np.ndarray:
+        """The training rows' scores, from the worst."""
+        return np.sort(self.held_out - self._usual[self.fold]).round(6)
+
+    @cached_property
+    def _known(self) -> pd.Series:
+        known = pd.Series(self.fold, self.keys)
+        return known[~known.index.duplicated()]
+
+    def _judges(self, table: Table) -> np.ndarray:
+        """[folds, n]: all the models for a new row, and for a training row the one without it."""
+        own = self._known.reindex(_keys(table)).to_numpy()
+        return np.isnan(own) | (own == np.arange(FOLDS)[:, None])
+
+    def _rows(self, table: Table) -> tuple[Rows, np.ndarray]:
+        """The rows without their new levels and changed constants, and those cells' surprise.
+
+        That is the root of N: the one such cell among N would stand so many deviations out.
+        """
+        values = read(table.source, slice(None))
+        novel = (values == NEW_LEVEL) | ((self.low == self.high) & (np.abs(values - self.low) > 0))
+        plain = replace(table, source=np.where(novel, np.nan, values), gaps=None)
+        like = self.models[0].model_.origin.double()
+        return plain.rows(slice(None), like), novel * len(self.fold) ** 0.5
+
+    def _log_densities(self, table: Table, judges: np.ndarray) -> np.ndarray:
+        """Each row's mean over its judges."""
+        (rows, novel), found = self._rows(table), np.zeros(judges.shape)
+        extra = torch.from_numpy(np.square(novel).sum(1))
+        for k, own in enumerate(torch.from_numpy(judges)):
+            if own.any():
+                found[k, judges[k]] = self._patches[k].scores(rows[own], extra[own]).numpy()
+        return found.sum(0) / judges.sum(0)
+
+    def scores(self, table: Table) -> np.ndarray:
+        """Rounded, so that a row at the threshold stays there in any company."""
+        judges = self._judges(table)
+        return (self._log_densities(table, judges) - self._usual @ judges / judges.sum(0)).round(6)
+
+    def cells(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's signed surprise, and its expected value in the data's units."""
+        (rows, novel), judges = self._rows(table), self._judges(table)[..., None]
+        sizes, guesses = np.stack([patches.cells(rows).numpy() for patches in self._patches], 1)
+        expected = self.schema.unscaled(np.nanmedian(np.where(judges, guesses, np.nan), 0))
+        expected = np.where(self.low < self.high, expected, self.low)
+        errors = read(table.source, slice(None)) - expected
+        surprise = np.copysign(np.where(novel, novel, sizes.mean(0, where=judges)), errors)
+        return np.where(np.isnan(errors), np.nan, surprise), expected
