@@ -19,6 +19,7 @@ from . import advice, inputs, storage, training
 from .folds import FOLDS, NEW_LEVEL, Folds
 from .lvm import QEPLVM
 
+_FIXED: dict[str, Any] = {"init": "pca", "latent_prior": "standard", "noise_axes": False}
 _ARRAYS = "keys", "fold", "held_out", "low", "high"
 
 
@@ -84,7 +85,7 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
     @with_side
     def fit(self, X: Any, y: Any = None, **side: Any) -> Self:
         """Learn the usual rows from the table X. A fit that fails leaves the last one in place."""
-        given = self.get_params(deep=False) | {"init": "pca", "latent_prior": "standard"}
+        given = self.get_params(deep=False) | _FIXED
         del given["false_alarm_rate"]
         schema, settings, table = training.prepare(QEPLVM(**given), X, _for_the_models(side))
         if any(kind.name == "own" for kind in schema.columns.kinds):
@@ -159,9 +160,7 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
         found = inputs.like(self, X, surprise)
         if not return_expected:
             return found
-        return found, self._folds.schema.decode(np.nan_to_num(expected), found).mask(
-            np.isnan(surprise)
-        )
+        return found, self._folds.schema.decode(expected, found).mask(np.isnan(surprise))
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically and without pickle. The training table is not part of it."""

@@ -53,12 +53,12 @@ class Folds:
     keys: np.ndarray  # [N], of the training rows
     fold: np.ndarray  # [N], the model that did not see each
     held_out: np.ndarray  # [N], its log density under that model
-    low: np.ndarray  # [D], each column's least and greatest training value
+    low: np.ndarray  # [folds, D], the least and greatest values that each model saw
     high: np.ndarray
 
     @classmethod
     def fit(cls, schema: Schema, settings: Settings, table: Table, time: np.ndarray) -> Self:
-        keys, fold, models = _keys(table), deal(time), []
+        keys, fold, models, ranges = _keys(table), deal(time), [], []
         seed = options.seed_of(settings["random_state"])
         for k in tqdm(range(FOLDS), "fitting", leave=False, disable=not settings["verbose"]):
             part = table.subset(_taught(keys, fold != k, schema)[0])
@@ -67,7 +67,8 @@ class Folds:
             if (fit := training.train(schema, own, part)).course.interrupted:
                 raise KeyboardInterrupt
             models.append(QEPLVM(**given)._hold(replace(fit, training=None)))
-        found = cls(models, keys, fold, np.zeros(len(table)), *column_ranges(table.source))
+            ranges.append(column_ranges(part.source))
+        found = cls(models, keys, fold, np.zeros(len(table)), *np.stack(ranges, 1))
         found.held_out = found._log_densities(table, fold == np.arange(FOLDS)[:, None])
         return found
 
@@ -80,10 +81,10 @@ class Folds:
         found, varies = [], torch.tensor(self.low < self.high)
         for k, lvm in enumerate(self.models):
             copies = _taught(self.keys, self.fold != k, self.schema)[1]
-            parts = lvm.latent_mean_, lvm.latent_std_, copies
+            parts = *lvm._fit.posterior.moments, copies
             mean, std, weights = (torch.tensor(part[:_MOST_PATCHES]) for part in parts)
             trils = spreads(mean, std, lvm.model_.lengthscale)
-            found.append(Patches(lvm.model_, mean, trils, weights, varies))
+            found.append(Patches(lvm.model_, mean, trils, weights, varies[k]))
         return found
 
     @cached_property
@@ -105,24 +106,24 @@ class Folds:
         own = self._known.reindex(_keys(table)).to_numpy()
         return np.isnan(own) | (own == np.arange(FOLDS)[:, None])
 
-    def _rows(self, table: Table) -> tuple[Rows, np.ndarray]:
-        """The rows without their new levels and changed constants, and those cells' surprise.
+    def _rows(self, table: Table, k: int) -> tuple[Rows, np.ndarray]:
+        """Model k's rows, less their new levels and changed constants, and those cells' surprise.
 
         That is the root of N: the one such cell among N would stand so many deviations out.
         """
-        values = read(table.source, slice(None))
-        novel = (values == NEW_LEVEL) | ((self.low == self.high) & (np.abs(values - self.low) > 0))
-        plain = replace(table, source=np.where(novel, np.nan, values), gaps=None)
-        like = self.models[0].model_.origin.double()
-        return plain.rows(slice(None), like), novel * len(self.fold) ** 0.5
+        values, lvm = read(table.source, slice(None)), self.models[k]
+        changed = (self.low[k] == self.high[k]) & (np.abs(values - self.low[k]) > 0)
+        novel = changed | (values == NEW_LEVEL)
+        plain = Table(np.where(novel, np.nan, values), lvm.center_, lvm.scale_, table.side)
+        return plain.rows(slice(None), lvm.model_.origin.double()), novel * len(self.fold) ** 0.5
 
     def _log_densities(self, table: Table, judges: np.ndarray) -> np.ndarray:
         """Each row's mean over its judges."""
-        (rows, novel), found = self._rows(table), np.zeros(judges.shape)
-        extra = torch.from_numpy(np.square(novel).sum(1))
-        for k, own in enumerate(torch.from_numpy(judges)):
-            if own.any():
-                found[k, judges[k]] = self._patches[k].scores(rows[own], extra[own]).numpy()
+        found = np.zeros(judges.shape)
+        for k in judges.any(1).nonzero()[0]:
+            rows, novel = self._rows(table.subset(judges[k].nonzero()[0]), k)
+            extra = torch.from_numpy(np.square(novel).sum(1))
+            found[k, judges[k]] = self._patches[k].scores(rows, extra).numpy()
         return found.sum(0) / judges.sum(0)
 
     def scores(self, table: Table) -> np.ndarray:
@@ -130,12 +131,17 @@ class Folds:
         judges = self._judges(table)
         return (self._log_densities(table, judges) - self._usual @ judges / judges.sum(0)).round(6)
 
+    def _cells(self, table: Table, k: int) -> list[np.ndarray]:
+        rows, novel = self._rows(table, k)
+        sizes, guesses = self._patches[k].cells(rows).numpy()
+        guesses = self.models[k]._fit.schema.unscaled(guesses)
+        return [sizes + novel, np.where(self.low[k] == self.high[k], self.low[k], guesses)]
+
     def cells(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's signed surprise, and its expected value in the data's units."""
-        (rows, novel), judges = self._rows(table), self._judges(table)[..., None]
-        sizes, guesses = np.stack([patches.cells(rows).numpy() for patches in self._patches], 1)
-        expected = self.schema.unscaled(np.nanmedian(np.where(judges, guesses, np.nan), 0))
-        expected = np.where(self.low < self.high, expected, self.low)
+        sizes, guesses = np.stack([self._cells(table, k) for k in range(FOLDS)], 1)
+        judges = self._judges(table)[..., None]
+        expected = np.nanmedian(np.where(judges, guesses, np.nan), 0)
         errors = read(table.source, slice(None)) - expected
-        surprise = np.copysign(np.where(novel, novel, sizes.mean(0, where=judges)), errors)
-        return np.where(np.isnan(errors), np.nan, surprise), expected
+        surprise = np.copysign(sizes.mean(0, where=judges), errors)
+        return np.where(np.isnan(errors) | np.isnan(self.low).all(0), np.nan, surprise), expected
