@@ -74,8 +74,6 @@ def main() -> None:
         one = table[[np.isnan(table).any(1).argmax()]]
         times = {"ms": cpu_ms(task, table), "ms for one row": cpu_ms(task, one)}
         results.add({"task": name, "rows": len(table)} | times)
-    error = ((lvm.impute(holed(new)) - new) / train.std(0))[np.isnan(holed(new))]
-    results.add({"task": "quality", "score": lvm.score(new), "error": np.sqrt(np.mean(error**2))})
 
 
 if __name__ == "__main__":
