@@ -12,10 +12,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..data import by_row
 from ..data.arrays import to_table
+from ..data.frames import by_name
 from ..data.side import outside_inference_mode, with_side
 from ..data.table import Table
 from ..files import PathLike, read_archive, write_archive
 from . import advice, inputs, storage, training
+from .fit import Fit
 from .folds import FOLDS, NEW_LEVEL, Folds
 from .lvm import QEPLVM
 
@@ -98,17 +100,23 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
 
     def _hold(self, folds: Folds) -> Self:
         self._folds, self.n_iter_ = folds, max(lvm.n_iter_ for lvm in folds.models)
-        self.__dict__.pop("feature_names_in_", None)
-        shared = "n_features_in_", "feature_names_in_", "likelihood_", "side_names_"
-        self.__dict__.update({n: v for n, v in vars(folds.models[0]).items() if n in shared})
+        first = folds.models[0]
+        self.n_features_in_, self.likelihood_ = first.n_features_in_, first.likelihood_
+        self.side_names_ = first.side_names_
+        inputs.keep_labels(self, inputs.labels_of(first))
         return self
+
+    @property
+    def _fit(self) -> Fit:
+        """The first model's, which describes the columns as they all do."""
+        check_is_fitted(self)
+        return self._folds.models[0]._fit
 
     def _table(self, X: Any, side: dict[str, Any]) -> Table:
         """A level that the training rows lack is no error here, but a cause for alarm."""
-        check_is_fitted(self)
-        schema, X, new = self._folds.schema, to_table(X), None
+        schema, X, new = self._fit.schema, to_table(X), None
         if schema.columns.with_levels:
-            X = inputs.by_name(self, X) if isinstance(X, pd.DataFrame) else X
+            X = by_name(X, inputs.labels_of(self)) if isinstance(X, pd.DataFrame) else X
             X, new = schema.columns.without_new_levels(X)
         source = inputs.check_table(self, X, False, schema.columns)[0]
         source = source if new is None else np.where(new, NEW_LEVEL, source)
@@ -154,13 +162,13 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
         It counts standard deviations where that law is normal, and is positive above the expected
         value. ``return_expected`` adds a frame of those values, or of the likeliest levels.
         """
-        table = self._table(X, side)
+        table = self._table(X := to_table(X), side)
         surprise, expected = self._folds.cells(table)
-        X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(surprise)
-        found = inputs.like(self, X, surprise)
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        found = pd.DataFrame(surprise, index, inputs.column_names(self).tolist())
         if not return_expected:
             return found
-        return found, self._folds.schema.decode(expected, found).mask(np.isnan(surprise))
+        return found, self._fit.schema.decode(expected, found).mask(np.isnan(surprise))
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically and without pickle. The training table is not part of it."""

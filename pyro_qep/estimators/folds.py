@@ -72,15 +72,11 @@ class Folds:
         found.held_out = found._log_densities(table, fold == np.arange(FOLDS)[:, None])
         return found
 
-    @property
-    def schema(self) -> Schema:
-        return self.models[0]._fit.schema
-
     @cached_property
     def _patches(self) -> list[Patches]:
         found, varies = [], torch.tensor(self.low < self.high)
         for k, lvm in enumerate(self.models):
-            copies = _taught(self.keys, self.fold != k, self.schema)[1]
+            copies = _taught(self.keys, self.fold != k, lvm._fit.schema)[1]
             parts = *lvm._fit.posterior.moments, copies
             mean, std, weights = (torch.tensor(part[:_MOST_PATCHES]) for part in parts)
             trils = spreads(mean, std, lvm.model_.lengthscale)

@@ -49,11 +49,15 @@ class Categorical(Kind):
             )
         return cls(tuple(sorted(seen, key=str if text else None)))
 
-    def encode(self, column: pd.Series) -> np.ndarray:
+    def _codes(self, column: pd.Series) -> np.ndarray:
+        """With -1 for a value that is no level."""
         which, values = pd.factorize(column)
         codes = {level: code for code, level in enumerate(self.levels)}
         known = [codes.get(plain(value), codes.get(str(value), -1)) for value in values]
-        found = np.array([*known, np.nan])[which]
+        return np.array([*known, np.nan])[which]
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        found = self._codes(column)
         if (found < 0).any():
             row = int((found < 0).argmax())
             raise ValueError(
@@ -63,8 +67,7 @@ class Categorical(Kind):
         return found
 
     def lacks(self, column: pd.Series) -> np.ndarray:
-        which, values = pd.factorize(column)
-        return np.array([*(_plain(value) not in self.levels for value in values), False])[which]
+        return self._codes(column) < 0
 
     def decode(self, values: np.ndarray, dtype: Any) -> Any:
         column = pd.Series(self.levels).to_numpy()[values.astype(int)]
