@@ -116,8 +116,8 @@ class Folds:
     def _log_densities(self, table: Table, judges: np.ndarray) -> np.ndarray:
         """Each row's mean over its judges."""
         found = np.zeros(judges.shape)
-        for k in judges.any(1).nonzero()[0]:
-            rows, novel = self._rows(table.subset(judges[k].nonzero()[0]), k)
+        for k in np.flatnonzero(judges.any(1)).tolist():
+            rows, novel = self._rows(table.subset(np.flatnonzero(judges[k])), k)
             extra = torch.from_numpy(np.square(novel).sum(1))
             found[k, judges[k]] = self._patches[k].scores(rows, extra).numpy()
         return found.sum(0) / judges.sum(0)
