@@ -79,7 +79,7 @@ def test_mixed_kinds_with_views_of_version_two_give_the_same_numbers():
     holed = table.mask(np.arange(table.size).reshape(table.shape) % 9 == 0)
     np.testing.assert_allclose(lvm.transform(holed), expected["transform"], atol=1e-5)
     filled, spread = (part[list("abc")] for part in lvm.impute(holed, return_std=True))
-    assert (abs(filled - expected["filled"]) <= 4 * spread / 64**0.5).all(
+    assert (abs(filled - np.array(expected["filled"])) <= 4 * spread / 64**0.5).all(
         axis=None
     )  # 64 draws' worth
     np.testing.assert_allclose(lvm.view_relevance_, expected["view_relevance"])
