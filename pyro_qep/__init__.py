@@ -23,6 +23,8 @@ _HOMES = {
     "QEPLVM": "estimators",
     "QEPClassifier": "estimators",
     "QEPOutlierDetector": "estimators",
+    "QEPImputer": "estimators",
+    "pool": "estimators",
     "run_nuts": "estimators",
     "validate": "estimators",
 }
@@ -37,7 +39,15 @@ if TYPE_CHECKING:
         QExponentialReparam,
         QExponentialWalk,
     )
-    from .estimators import QEPLVM, QEPClassifier, QEPOutlierDetector, run_nuts, validate  # noqa: F401
+    from .estimators import (  # noqa: F401
+        QEPLVM,
+        QEPClassifier,
+        QEPImputer,
+        QEPOutlierDetector,
+        pool,
+        run_nuts,
+        validate,
+    )
     from .fields import smooth  # noqa: F401
     from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
     from .process import QExponentialProcess  # noqa: F401

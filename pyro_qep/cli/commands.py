@@ -45,6 +45,8 @@ def _load(arguments: Namespace, model: Any = None) -> Dataset:
     data = tables.select(sheet, roles, flag)
     if flag == "the model" and isinstance(data.values, pd.DataFrame):
         data.values.columns = roles.columns  # as the model spells them
+        if data.censored is not None:
+            data.censored.columns = roles.columns
     _note(*data.describe())
     return data
 
@@ -146,16 +148,26 @@ def transform(arguments: Namespace) -> None:
 def impute(arguments: Namespace) -> None:
     out = arguments.out
     paths = [out, out.with_stem(f"{out.stem}_std")] if out else [None]
-    for path in paths:
+    if (count := arguments.draws or 0) and not out:
+        raise ValueError("--draws writes several files, so it needs --out")
+    paths += [out.with_stem(f"{out.stem}_{k + 1:0{len(str(count))}}") for k in range(count)]
+    picture = out.with_name(f"{out.stem}_draws.png") if count else None
+    for path in [*paths, picture]:
         results.check_target(path, arguments.table, arguments.model)
     lvm = QEPLVM.load(arguments.model) if arguments.model else None
     data = _load(arguments, lvm)
     lvm = lvm or _fitted(_estimator(arguments, data), data)
     parts = lvm.impute(data.values, return_std=True, **data.given())
+    given = data.values, count, arguments.random_state
+    drawn = lvm.sample_imputations(*given, **data.given()) if count else []
     names = data.names or [f"x{i + 1}" for i in range(lvm.n_features_in_)]
-    frames = [tables.beside(data.side, pd.DataFrame(p).set_axis(names, axis=1)) for p in parts]
-    results.write_tables(dict(zip(paths, frames, strict=False)))
+    frames = [pd.DataFrame(part).set_axis(names, axis=1) for part in (*parts, *drawn)]
+    beside = (tables.beside(data.side, frame) for frame in frames)
+    results.write_tables(dict(zip(paths, beside, strict=False)))
     where = f" Wrote {paths[0]}, and their spreads to {paths[1]}" if out else ""
+    where += f". The draws are {paths[2]} to {paths[-1].name}" if count else ""  # type: ignore[union-attr]
+    if picture:
+        results.write_draws(frames[0].mask(frames[1] > 0), frames[2:], picture)
     _note(f"Filled {np.count_nonzero(parts[1]):,} cells.{where}")
 
 

@@ -66,6 +66,8 @@ def _richer_options(add: Any) -> None:
     add("--dynamics", choices=("smooth", "jumps"), help="with --time (default: smooth)")
     kinds = "continuous (the default), counts, binary, ordinal, categorical or auto"
     add("--likelihood", action="append", metavar="[COLUMNS=]KIND", help=kinds)
+    bounds = "limits of fills and draws, where an end may be blank; or auto (the default), or none"
+    add("--bounds", action="append", metavar="COLUMNS=LOW:HIGH", help=bounds)
     views = "a view, and its columns: names, FIRST:LAST or a pattern such as 'rna_*'"
     add("--views", "--view", action="append", type=_assignment, metavar="NAME=COLUMNS", help=views)
     _side_options(add)
@@ -207,6 +209,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     impute = command("impute", "fill a table's gaps; with --out, also write their spreads")
     impute.add_argument("model", type=Path, nargs="?", metavar="MODEL", help="(default: fit one)")
+    draws = "also write N completed tables, numbered after --out, and a picture of them"
+    impute.add_argument("--draws", type=_count, metavar="N", help=draws)
     _table_options(impute)
     _richer_options(_model_options(impute))
 

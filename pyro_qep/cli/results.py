@@ -60,6 +60,19 @@ def write_tables(frames: dict[Path | None, pd.DataFrame]) -> None:
             write_csv(frame, scratch / path.name if path else None)
 
 
+def write_draws(holed: pd.DataFrame, drawn: list[pd.DataFrame], path: Path) -> None:
+    """A picture of the draws beside the observed values, if any numbers were filled."""
+    from matplotlib.figure import Figure
+
+    from ..plots import imputations
+
+    gaps = holed.select_dtypes("number").isna()
+    if (gaps.any() & ~gaps.all()).any():
+        imputations(holed, drawn, ax=(figure := Figure((8, 6), layout="constrained")).subplots())
+        with staged(path.parent) as scratch:
+            figure.savefig(scratch / path.name)
+
+
 def write_json(content: dict[str, Any], path: Path) -> None:
     text = json.dumps({"version": __version__} | content, indent=2, ensure_ascii=False)
     path.write_text(text + "\n", "utf-8")

@@ -24,6 +24,7 @@ def roles(arguments: Namespace, model: Any = None) -> Roles:
     """Which columns are what: as the flags say or, for a fitted model, as they were in training."""
     given = vars(arguments)
     found = Roles(given.get("columns"), arguments.drop, arguments.id, given.get("label"))
+    found.censoring = given.get("command") in ("fit", "transform", "impute")
     found.by_row = {role: given[role] for role in _BY_ROW if given.get(role)}
     if model is None:
         overall, named = _kinds(arguments)
@@ -84,4 +85,21 @@ def options(arguments: Namespace, data: Dataset) -> dict[str, Any]:
     if views and len(dict(views)) < len(views):
         raise ValueError("--views names one view twice")
     columns = {name: _columns(text, names, "--views") for name, text in views or ()}
-    return {"likelihood": likelihood, "views": columns or None}
+    bounds = _bounds(vars(arguments).get("bounds") or ["auto"], names)
+    return {"likelihood": likelihood, "views": columns or None, "bounds": bounds}
+
+
+def _bounds(given: list[str], names: list[str]) -> Any:
+    if given in (["auto"], ["none"]):
+        return "auto" if given == ["auto"] else None
+    found: dict[int, Any] = {}
+    for text in given:
+        columns, _, ends = text.rpartition("=")
+        try:
+            low, high = (float(end) if end else None for end in ends.split(":"))
+        except ValueError:
+            columns = ""
+        if not columns:
+            raise ValueError(f"--bounds takes auto, none or COLUMNS=LOW:HIGH, not {text!r}")
+        found |= dict.fromkeys(_columns(columns, names, "--bounds"), (low, high))
+    return found

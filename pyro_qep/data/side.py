@@ -18,7 +18,16 @@ from .arrays import to_numpy
 from .frames import aligned, declared_levels, plain
 from .rows import EXTRA
 
-NAMES = ("covariates", "prior_mean", "prior_std", "time", "sequence", "exposure", "extra")
+NAMES: tuple[str, ...] = (
+    "covariates",
+    "prior_mean",
+    "prior_std",
+    "time",
+    "sequence",
+    "exposure",
+    "extra",
+)
+NAMES += ("censored",)  # It has an entry for each cell, so the table's schema encodes it.
 _NAMED = ("time", "sequence", "exposure")  # A model keeps their columns' names.
 MOST_LEVELS = 500
 Method = TypeVar("Method", bound=Callable[..., Any])

@@ -2,8 +2,19 @@
 
 from .classifier import QEPClassifier
 from .detector import QEPOutlierDetector
+from .imputer import QEPImputer
 from .lvm import QEPLVM
 from .nuts import run_nuts
+from .pooling import pool
 from .validation import Validation, validate
 
-__all__ = ["QEPLVM", "QEPClassifier", "QEPOutlierDetector", "Validation", "run_nuts", "validate"]
+__all__ = [
+    "QEPLVM",
+    "QEPClassifier",
+    "QEPImputer",
+    "QEPOutlierDetector",
+    "Validation",
+    "pool",
+    "run_nuts",
+    "validate",
+]

@@ -42,6 +42,16 @@ def check_columns(estimator: Any, columns: Spreads) -> None:
         )
 
 
+def name_wild_cells(source: Any, places: np.ndarray, names: Any, masked: bool) -> None:
+    cells = [
+        f"row {i} of column {listed([names[j]])} holds {source[i, j]:g}" for i, j in places[:5]
+    ]
+    more = f", and {len(places) - 5:,} more cells are as odd" * (len(places) > 5)
+    done = " The fit takes such a cell as missing; bounds=None keeps it." * masked
+    if cells:
+        warn(f"Far from all other values: {'; '.join(cells)}{more}.{done}")
+
+
 def check_kinds(lvm: Any, schema: Schema, source: Any) -> None:
     kinds = np.array([kind.name for kind in schema.columns.kinds], dtype=object)
     if "exposure" in schema.side.given and not {"counts", "own"} & set(kinds):

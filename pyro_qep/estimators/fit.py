@@ -1,7 +1,7 @@
 """All that a fit leaves, and the way from a table to the pair and back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -53,6 +53,7 @@ class Fit:
     row_names: list[Any] | None = None
     places: np.ndarray | None = None  # of the rows on the map, if a file held them
     thorough: bool = False  # Older files keep their scores, and so their greater number of draws.
+    memo: dict[str, Any] = field(default_factory=dict, init=False)  # of what follows from the rest
 
     @property
     def model(self) -> QEPLVMModel:

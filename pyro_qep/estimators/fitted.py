@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..data.table import Table
 from ..lvm import QEPLVMModel
-from . import inputs, loadings
+from . import censoring, inputs, loadings
 from .fit import Fit
 from .posterior import relevance
 
@@ -73,6 +73,10 @@ class Fitted(BaseEstimator):
         return self._hold(replace(self._fit, schema=schema))
 
     def _table(self, X: Any, **side: Any) -> Table:
+        """Checked and encoded rows, with each censored cell at its mean."""
+        return censoring.settled(self._fit, self._given(X, **side), "auto")[0]
+
+    def _given(self, X: Any, **side: Any) -> Table:
         schema = self._fit.schema
         return schema.table(inputs.check_table(self, X, False, schema.columns)[0], **side)
 

@@ -30,6 +30,9 @@ class QEPLVM(Mapped):
     :param likelihood: ``"continuous"``, ``"counts"``, ``"binary"``, ``"ordinal"``,
         ``"categorical"``, a ``parts.Likelihood`` of your own, a dictionary of those by column, or
         ``"auto"`` to read them from the table. In a dictionary, a list of levels means ordinal.
+    :param bounds: ``"auto"`` keeps fills and draws to values that their columns could hold, and
+        leaves wild cells out of the fit. A dictionary of ``(low, high)`` by column also states
+        limits. ``None`` gives the model's own predictions.
     :param views: names and their columns. Each view has its own lengthscales and noise.
     :param hidden: widths of hidden layers between the latent space and the table, from the top.
     :param covariate_effect: ``"linear"``, or ``"kernel"`` for an effect that differs between rows.
@@ -84,6 +87,7 @@ class QEPLVM(Mapped):
         noise: str = "auto",
         noise_axes: bool = True,
         likelihood: Any = "continuous",
+        bounds: Any = "auto",
         views: dict[str, Any] | None = None,
         hidden: tuple[int, ...] = (),
         covariate_effect: str = "linear",
@@ -117,7 +121,7 @@ class QEPLVM(Mapped):
         self.views, self.hidden, self.covariate_effect = views, hidden, covariate_effect
         self.noise, self.likelihood, self.latent_prior = noise, likelihood, latent_prior
         self.noise_axes = noise_axes
-        self.dynamics = dynamics
+        self.dynamics, self.bounds = dynamics, bounds
 
     def __sklearn_tags__(self) -> Any:
         return inputs.tagged(super().__sklearn_tags__(), self)
@@ -133,6 +137,8 @@ class QEPLVM(Mapped):
         :param time: numbers or dates, in any order, for a Markov prior on the latents.
         :param sequence: labels of independent sequences. Without ``time``, rows are in order.
         :param exposure: what multiplies a row's expected counts; by default the row's total.
+        :param censored: shaped like X: -1 where the true value is below the given one, 1 where it
+            is above, and 0 elsewhere.
         :param extra: names and values of your own, for the ``forward`` of a ``model_class``.
         """
         fresh = type(self)(**self.get_params(deep=False))

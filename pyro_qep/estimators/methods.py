@@ -1,6 +1,5 @@
 """What a fitted QEP-LVM does with rows."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..data.frames import aligned
 from ..data.side import outside_inference_mode, with_side
 from ..data.table import read
 from ..inference.rows import predict
-from . import draws, inputs, options
+from . import censoring, draws, gaps, inputs, options
 from .fitted import Fitted
 
 
@@ -22,7 +21,7 @@ class Methods(TransformerMixin, Fitted):
     @with_side
     def transform(self, X: Any, return_std: bool = False, **side: Any) -> Any:
         """Embed rows in the coordinates of ``embedding_``; with ``return_std``, also spreads."""
-        mean, std = self._fit.embed(self._table(X, **side))
+        mean, std = self._fit.embed(self._fit.schema.tamed(self._table(X, **side)))
         return (mean, std) if return_std else mean
 
     @with_side
@@ -33,7 +32,7 @@ class Methods(TransformerMixin, Fitted):
         for one row: there it is an approximation, the gain in the table's bound from the row.
         With ``time``, a row has its share of its sequence's bound.
         """
-        return self._fit.scores(self._table(X, **side), self.scoring)
+        return censoring.scores(self._fit, self._given(X, **side), self.scoring)
 
     @with_side
     def score(self, X: Any, y: Any = None, **side: Any) -> float:
@@ -44,19 +43,27 @@ class Methods(TransformerMixin, Fitted):
     def impute(self, X: Any, return_std: bool = False, **side: Any) -> Any:
         """X with its gaps filled; with ``return_std``, also spreads, which are 0 where observed.
 
-        A data frame comes back as a data frame of the fitted columns. A gap gets its mean, which
-        is rounded for a count, or its likeliest level.
+        A data frame comes back as one of the fitted columns, with their types. A gap or censored
+        cell gets its mean, which is rounded for a count or an integer type, or its likeliest level.
         """
-        table = self._table(X, **side)
-        mean, std = self._fit.at_gaps(table, predict.cells, self.scoring)
-        std = np.isnan(read(table.source, slice(None))) * std * self.scale_
-        filled = self._fit.schema.filled(X, table, mean)
+        filled, std = self._imputed(X, side)
         return (filled, inputs.like(self, X, std)) if return_std else filled
+
+    @outside_inference_mode
+    def _imputed(self, X: Any, side: dict[str, Any], possible: bool = False) -> tuple[Any, Any]:
+        fit, schema = self._fit, self._fit.schema
+        table, cells, law = censoring.settled(fit, given := self._given(X, **side), self.scoring)
+        mean, std = gaps.moments(fit, schema.tamed(table), self.scoring)
+        mean, unknown = schema.possible(mean) if possible else mean, censoring.unknown(given)
+        if law is not None:
+            mean[cells], std[cells] = table.source[cells], np.nan_to_num(law.std())
+        return schema.filled(X, unknown, table, mean), np.where(unknown, std, 0)
 
     @with_side
     def impute_proba(self, X: Any, **side: Any) -> dict[Any, pd.DataFrame]:
         """For each column of levels, each row's probability of each; 1 for an observed level."""
-        table, found, schema = self._table(X, **side), {}, self._fit.schema
+        schema, found = self._fit.schema, {}
+        table = schema.tamed(self._table(X, **side))
         if not schema.columns.with_levels:
             raise ValueError("the model has no column of levels: see the option likelihood")
         (chances,) = self._fit.at_gaps(table, predict.chances, self.scoring)
@@ -77,12 +84,14 @@ class Methods(TransformerMixin, Fitted):
     ) -> list[Any]:
         """Completed copies of X, for multiple imputation: each row's gaps are drawn together."""
         options.check_count(n_draws, "n_draws")
-        table, generator = self._table(X, **side), self._fit.generator(random_state)
-        complete = partial(predict.completion, generator=generator)
-        found = self._fit.at_gaps(
-            table, lambda *block: [complete(*block) for _ in range(n_draws)], self.scoring
-        )
-        return [self._fit.schema.filled(X, table, cells) for cells in found]
+        fit, schema, given = self._fit, self._fit.schema, self._given(X, **side)
+        table, cells, law = censoring.settled(fit, given, self.scoring)
+        found = gaps.draws(fit, schema.tamed(table), self.scoring, n_draws, random_state)
+        if law is not None:
+            generator = np.random.default_rng([options.seed_of(random_state), 2])
+            found[:, *cells] = law.ppf(generator.random((n_draws, len(cells[0]))))
+            found[:, *cells] = np.clip(schema.possible(found)[:, *cells], *law.support())
+        return [schema.filled(X, censoring.unknown(given), table, one) for one in found]
 
     @with_side
     def outlier_scores(self, X: Any, **side: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +131,8 @@ class Methods(TransformerMixin, Fitted):
         if not noise:
             return self._fit.decoded_rows(X)[0]
         rows = predict.generate(self.model_, X, generator)
-        return self._fit.schema.decode(self._fit.schema.unscaled(rows.cpu().numpy()))
+        schema = self._fit.schema
+        return schema.decode(schema.possible(schema.unscaled(rows.cpu().numpy())))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)

@@ -1,6 +1,7 @@
 """Checks of an estimator's options, and the values that ``"auto"`` stands for."""
 
 import math
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -29,6 +30,7 @@ AS_BEFORE: dict[str, Any] = {
     "views": None,
     "covariate_effect": "linear",
     "dynamics": "smooth",
+    "bounds": None,
 }
 
 
@@ -45,6 +47,13 @@ def check_count(value: Any, name: str, *others: Any, least: int = 1) -> None:
 def check_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def check_bounds(bounds: Any) -> None:
+    if not (bounds is None or isinstance(bounds, Mapping) or str(bounds) == "auto"):
+        raise ValueError(
+            f"bounds must be 'auto', None or a dictionary of columns and (low, high), not {bounds!r:.60}"
+        )
 
 
 def dtype_name(dtype: Any) -> str:

@@ -20,7 +20,7 @@ from ..data.table import Table
 from ..files import PathLike, read_archive, write_archive
 from ..inference.rows.factors import Factors
 from ..inference.rows.warps import Warp
-from ..kinds import Columns
+from ..kinds import Columns, Limits
 from ..lvm import QEPLVMGuide
 from . import inputs, options
 from .fit import Course, Fit
@@ -37,7 +37,7 @@ _POSTERIOR = "posterior", "anchors", "axis_order", "relevance", "view_relevance"
 _OPTIONAL: dict[str, Any] = {"warp": Warp, "factors": Factors}
 _FREE = "checkpoint", "checkpoint_every", "scoring"  # The fit is the same whatever these are.
 _OWN = "own module"
-_DICTIONARIES = "likelihood", "views"
+_DICTIONARIES = "likelihood", "views", "bounds"
 
 
 def _listed(option: Any) -> Any:
@@ -146,6 +146,7 @@ def pack(lvm: Fitted) -> Packed:
     places = fit.layout.places if "layout" in vars(fit) else fit.places
     rest = {"factor_moments": fit.posterior.factor_moments, "places": places}
     arrays |= {name: part for name, part in rest.items() if part is not None}
+    arrays |= {f"limits.{n}": a for n, a in (vars(schema.limits) if schema.limits else {}).items()}
     arrays |= {"elbo_history": course.elbo_history, "q_history": course.q_history}
     arrays |= {name: value.cpu().numpy() for name, value in _pair(fit.guide).state_dict().items()}
     kept = {} if fit.training is None else {"source": fit.training.source, **fit.training.side}
@@ -173,7 +174,8 @@ def _schema(header: dict[str, Any], arrays: dict[str, np.ndarray], given: dict[s
     side = Side(given["n_components"], Covariates(header["covariates"]), **header["side"])
     center, scale, units = (arrays[name] for name in _SCALING)
     total, layer = header["total_variance"], header.get("layer")
-    return Schema(columns, side, center, scale, units, total, names, layer)
+    limits = Limits(**kept) if (kept := _under("limits.", arrays)) else None
+    return Schema(columns, side, center, scale, units, total, names, layer, limits)
 
 
 def _posterior(arrays: dict[str, np.ndarray]) -> Posterior:

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from sklearn.utils.validation import check_array
 
-from ..data import canonical
+from ..data import canonical, wild
 from ..data.arrays import to_numpy, to_table
 from ..data.scaling import Spreads
 from ..data.side import Side
@@ -18,23 +18,24 @@ from ..data.table import Table, blocks, read
 from ..inference.fitting import Fitting
 from ..inference.train.checkpoint import Checkpoint
 from ..inference.train.workers import Workers
-from ..kinds import Columns, Kind
+from ..kinds import Columns, Kind, Limits
 from ..lvm import QEPLVMGuide, inspect
 from ..parts import Likelihood
-from . import advice, inputs, options, posterior
+from . import advice, censoring, inputs, options, posterior
 from .fit import Course, Fit
 from .fitted import Fitted
 from .schema import Schema
 from .settings import Settings
 
 KEPT_CELLS = 250_000
-_HARMLESS = "checkpoint checkpoint_every distributed verbose device init random_state"
+_HARMLESS = "bounds checkpoint checkpoint_every distributed verbose device init random_state"
 
 
 def prepare(lvm: Fitted, X: Any, side: dict[str, Any]) -> tuple[Schema, Settings, Table]:
     """``lvm`` is a fresh estimator, which takes the columns' names as they are checked."""
     options.check(lvm)
     options.check_count(lvm.checkpoint_every, "checkpoint_every")
+    options.check_bounds(lvm.bounds)
     own = isinstance(lvm.likelihood, Likelihood)
     if own and (lvm.coupling != "row" or lvm.noise not in ("auto", "shared") or lvm.views):
         raise ValueError("a likelihood of your own cannot go with coupling, noise or views")
@@ -42,6 +43,7 @@ def prepare(lvm: Fitted, X: Any, side: dict[str, Any]) -> tuple[Schema, Settings
         options.check_memory(lvm, *X.shape)
     columns = Columns.learn(X := to_table(X), lvm.likelihood, lvm.views)
     source, gaps = inputs.check_table(lvm, X, True, columns)
+    source, gaps, limits = _limited(lvm, source, gaps, columns)
     spreads, n_rows = (
         Spreads.of(source, lvm.standardize, columns.raw, columns.views),
         source.shape[0],
@@ -51,7 +53,15 @@ def prepare(lvm: Fitted, X: Any, side: dict[str, Any]) -> tuple[Schema, Settings
     center[columns.raw], scale[columns.raw] = 0, 1
     total, names = float(((spreads.spread / units) ** 2).sum()), inputs.labels_of(lvm)
     schema = Schema(
-        columns, Side.learn(n_rows, lvm.n_components, **side), center, scale, units, total, names
+        columns,
+        Side.learn(n_rows, lvm.n_components, **side),
+        center,
+        scale,
+        units,
+        total,
+        names,
+        None,
+        limits,
     )
     advice.check_kinds(lvm, schema, source)
     resolved = spreads.noise(lvm.noise), min(lvm.n_inducing, n_rows), lvm.noise_floor
@@ -60,11 +70,27 @@ def prepare(lvm: Fitted, X: Any, side: dict[str, Any]) -> tuple[Schema, Settings
 
 
 def fit(lvm: Fitted, X: Any, side: dict[str, Any]) -> Fit:
-    found = train(*prepare(lvm, X, side))
+    found = censoring.trained(train, *prepare(lvm, X, side))
     if found.training is not None and isinstance(X, pd.DataFrame):
         found = replace(found, row_names=inputs.plain_names(X.index))
     advice.review(found)
     return found
+
+
+def _limited(lvm: Fitted, source: Any, gaps: bool, columns: Columns) -> tuple[Any, bool, Any]:
+    """The table without its wild cells, whether it then has gaps, and its limits."""
+    if lvm.bounds is None:
+        return source, gaps, None
+    fences, names = wild.fences(source), inputs.column_names(lvm)
+    fences[:, columns.with_levels] = [[-np.inf], [np.inf]]
+    tamed, places = wild.tamed(source, fences)
+    maskable = options.layer_class(lvm.coupling).factorises
+    advice.name_wild_cells(source, places, names, maskable)
+    if maskable:
+        source, gaps = tamed, gaps or bool(len(places))
+    else:
+        fences[:] = [[-np.inf], [np.inf]]
+    return source, gaps, Limits.learn(source, lvm.bounds, columns, names, fences)
 
 
 def _fingerprint(given: dict[str, Any], table: Table) -> str:

@@ -2,5 +2,6 @@
 
 from .base import Kind
 from .columns import Columns, kind_of
+from .limits import Limits
 
-__all__ = ["Columns", "Kind", "kind_of"]
+__all__ = ["Columns", "Kind", "Limits", "kind_of"]

@@ -158,11 +158,18 @@ def _asked(X: Any, names: pd.Index, likelihood: Any) -> list[Any]:
     whole = np.array([kind.kind in "fiu" for kind in X.dtypes])
     values = X.loc[:, whole].to_numpy(float, na_value=np.nan)
     whole[whole] = own = ~(np.nan_to_num(values) % 1).any(0) & ~(values < 0).any(0)
-    whole &= own.sum() >= _MATRIX and is_count_matrix(values[:, own])
+    whole[whole] = thin = np.array([_thins_out(column) for column in values[:, own].T], bool)
+    whole &= thin.sum() >= _MATRIX and is_count_matrix(values[:, own][:, thin])
     return [
         Count.name if counted else next(n for n, k in KINDS.items() if k.recognises(X.iloc[:, j]))
         for j, counted in enumerate(whole)
     ]
+
+
+def _thins_out(column: np.ndarray) -> bool:
+    """A count's greatest value is rare. That of a yes or no, or of a grade, seldom is."""
+    seen = column[~np.isnan(column)]
+    return bool(not seen.any() or (seen == seen.max()).sum() <= max(0.03 * len(seen), 2))
 
 
 def _owned(asked: list[Any]) -> dict[Likelihood, Own]:

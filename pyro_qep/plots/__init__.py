@@ -1,6 +1,7 @@
 """Seaborn plots. Each takes an optional ``ax``, returns it, and leaves the global style alone."""
 
 from .fit import history, loadings, outliers, relevance, validation, views
+from .gaps import imputations
 from .shapes import decoded_grid, densities
 from .space import latent, overview
 from .time import trajectories
@@ -9,6 +10,7 @@ __all__ = [
     "decoded_grid",
     "densities",
     "history",
+    "imputations",
     "latent",
     "loadings",
     "outliers",

@@ -12,6 +12,7 @@ from pyro_qep import QEPLVM
 
 TABLE, _, POSITION = curve(24)
 TABLE[:, 4], TABLE[:, 5] = TABLE[:, 4] > np.median(TABLE[:, 4]), np.arange(24) % 5
+BELOW = -1 * ((TABLE < np.median(TABLE[:, 1])) & (np.arange(6) == 1))
 FEATURES = {  # The word that a refusal must hold, options, and side information.
     "gaps": ("missing", {}, {}),
     "batch_size": ("batch_size", {"batch_size": 12}, {}),
@@ -26,6 +27,7 @@ FEATURES = {  # The word that a refusal must hold, options, and side information
     "time": ("time", {}, {"time": POSITION, "sequence": np.arange(24) % 3}),
     "jumps": ("time", {"dynamics": "jumps"}, {"time": POSITION, "sequence": np.arange(24) % 3}),
     "likelihood": ("likelihood", {"likelihood": {4: "binary", 5: "counts"}}, {}),
+    "censored": ("censored", {}, {"censored": BELOW}),
     "views": ("views", {"views": {"a": [0, 2, 4], "b": [1, 3, 5]}}, {}),
 }
 
@@ -46,6 +48,7 @@ def test_a_pair_works_or_is_refused_by_name(names, tmp_path):
     (first, options, side), (second, more, further) = (FEATURES[name] for name in names)
     options, side = options | more | {"n_inducing": 5, "max_iter": 3}, side | further
     holes = np.arange(TABLE.size).reshape(TABLE.shape) % 11 == 0
+    holes &= side.get("censored", 0) == 0
     table = np.where(holes & ("gaps" in names), np.nan, TABLE)
     if frozenset(names) in documented():
         with pytest.raises(ValueError, match=f"(?=.*{first})(?=.*{second})"):

@@ -33,6 +33,7 @@ class Roles:
     levels: list[str] = field(default_factory=list)  # data, whether of numbers or of text
     any_levels: bool = False  # so is any text column with few values
     spellings: dict[str, list[str]] = field(default_factory=dict)  # levels that are expected
+    censoring: bool = False  # whether <0.2 and >100 can be taken
 
 
 @dataclass
@@ -45,10 +46,11 @@ class Dataset:
     left_out: dict[str, str]  # name: reason
     notes: list[str] = field(default_factory=list)
     by_row: dict[str, pd.Series] = field(default_factory=dict)
+    censored: pd.DataFrame | None = None
 
     def given(self, rows: Any = slice(None)) -> dict[str, Any]:
         """The side information of some rows, by argument."""
-        parts = {"covariates": self.covariates, **self.by_row}
+        parts = {"covariates": self.covariates, "censored": self.censored, **self.by_row}
         return {name: part.iloc[rows] for name, part in parts.items() if part is not None}
 
     def describe(self) -> list[str]:
@@ -141,6 +143,9 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
     covariate_names = resolve(roles.covariates, header, "--covariate")
     covariates = [Column(name, cells[name], sheet.layout) for name in covariate_names]
     numeric = [parsed[name] for name in names if name in parsed and name not in worded_levels]
+    marks = {c.name: own for c in numeric if roles.censoring and (own := c.uncensor()).any()}
+    censored = pd.DataFrame(marks).reindex(columns=names, fill_value=0) if marks else None
+    notes = [*notes, f"Read < and > as censored cells in: {listed(marks, 30)}"] if marks else notes
     decimal = decimal_mark(numeric + [c for c in covariates if c.is_numeric()], sheet.layout)
     carried = [name for name in header if left_out.get(name, "dropped") != "dropped"]
     side = pd.DataFrame({n: text_of(cells[n]) for n in carried}, cells.index).reset_index(drop=True)
@@ -185,7 +190,7 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         else alike(levels_of(c.cells, sheet.layout))
         for role, c in by_row.items()
     }
-    return Dataset(values, names or None, side, label, given, left_out, notes, entries)
+    return Dataset(values, names or None, side, label, given, left_out, notes, entries, censored)
 
 
 def _from_matrix(sheet: Sheet, names: list[str]) -> Any:

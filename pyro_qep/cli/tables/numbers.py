@@ -23,7 +23,8 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _PLAIN = re.compile(r"[-+.0-9eEna]*")
 _CODE = re.compile(rf"[-+]?((\d+\.?\d*|\.\d+){_EXPONENT}|inf)")
 _DECORATED = re.compile(  # but no date, such as 05.01.2024
-    r"(?!\d+\.\d\d?\.\d)[-+(<>]?[$€£]? ?-?\d[\d.,]* ?[-%$€£)]?|[-+]?inf(inity)?", re.IGNORECASE
+    r"(?!\d+\.\d\d?\.\d)(?:[-+(≤≥]|[<>]=?)?[$€£]? ?-?\d[\d.,]* ?[-%$€£)]?|[-+]?inf(inity)?",
+    re.IGNORECASE,
 )
 _SIGNED = re.compile(r"\(?[-+]?([$€£¥]) ?-?[\d.,].*|.*\d ?([%$€£¥])\)?")
 
@@ -83,6 +84,15 @@ class Column:
             bare = self.texts.str.replace(f" ?[{unit}] ?", "", n=1, regex=True)
             self.unit, self.texts = unit, bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         self.reads = {m: self.texts.map(p.fullmatch).notna() for m, p in _PATTERNS.items()}
+
+    def uncensor(self) -> np.ndarray:
+        """Take the signs off ``<0.2`` and ``>100``, and give -1 and 1 for them, and 0 elsewhere."""
+        marks, signs = np.zeros(len(self.values), np.int8), self.texts.map(lambda text: text[0])
+        marks[self.texts.index.astype(int)] = [(s in ">≥") - (s in "<≤") for s in signs]
+        if marks.any():
+            self.texts = self.texts.str.replace(r"^([<>]=?|[≤≥]) *", "", regex=True)
+            self.reads = {m: self.texts.map(p.fullmatch).notna() for m, p in _PATTERNS.items()}
+        return marks
 
     @property
     def empty(self) -> bool:

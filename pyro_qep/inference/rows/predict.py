@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,9 +11,10 @@ from torch.nn.functional import pad
 
 from ...data.rows import Rows
 from ...lvm import QEPLVMModel, Run, evaluate
-from ...parts import Likelihood, Marginal
-from ...parts.draws import normal_points, seeded
+from ...parts import Layer, Likelihood, Marginal
+from ...parts.draws import normal_like, normal_points, seeded
 from ...parts.effects import APART
+from ...parts.inducing import Inducing
 from ...parts.layer import BoundedRows
 from .embed import Embedder, RowPosterior
 from .integrals import Integral
@@ -118,13 +120,31 @@ def chances(embedder: Embedder, rows: Rows, integral: Integral) -> list[Tensor]:
     return [embedder.model.join(padded).movedim(0, -1)]
 
 
+def mappings(model: QEPLVMModel, generator: torch.Generator) -> dict[Layer, Inducing]:
+    """One draw of each output's inducing values, as a guide with no spread."""
+
+    def drawn(guide: Inducing) -> Inducing:
+        offset = guide.spread(normal_like(guide.mean, guide.mean.shape, generator))
+        return Inducing(guide.mean + offset, torch.eye(len(offset)).to(offset) * 1e30)
+
+    return {layer: drawn(layer.mapping.guide.value) for layer in model.outputs}
+
+
 @torch.no_grad()
 def completion(
-    embedder: Embedder, rows: Rows, integral: Integral, generator: torch.Generator
+    embedder: Embedder,
+    rows: Rows,
+    integral: Integral,
+    generator: torch.Generator,
+    drawn: dict[Layer, Inducing],
 ) -> Tensor:
-    """One draw of what each cell would be if it were missing."""
-    X = integral.draw(generator)
-    return _by_layer(embedder.run(X, rows), lambda one, f, y: one.complete(f, y, generator))[0]
+    """One draw of what each cell would be if it were missing, under any ``drawn`` mappings."""
+    found, parts = embedder.run(integral.draw(generator), rows).marginals, []
+    for layer in embedder.model.outputs:
+        f, targets = found[layer]
+        f = replace(f, inducing=drawn.get(layer, f.inducing))
+        parts.append(layer.likelihood.complete(f, targets, generator))
+    return embedder.model.join(parts)
 
 
 @torch.no_grad()
