@@ -90,7 +90,7 @@ def _quadratic(cells: np.ndarray) -> np.ndarray:
 
 
 def trend(terms: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Slopes of errors on terms, shrunk as by James and Stein: to 0 if chance could explain them."""
+    """Slopes of errors on terms, with James and Stein's shrinkage: 0 if chance explains them."""
     errors = errors.clip(-_FARTHEST, _FARTHEST)
     inverse = np.linalg.pinv(terms.T @ terms + _RIDGE * np.eye(terms.shape[1]))
     slopes = inverse @ terms.T @ errors

@@ -20,6 +20,8 @@ _RANKED = 8  # tables, at least, among which a draw is ranked
 
 def modelled(fit: Fit, table: Table, scoring: str, n_draws: int = 0, seed: Any = 0) -> list[Any]:
     """The model's own means and spreads, [n, D], and draws, [K, n, D], in the data's units."""
+    if not np.isnan(given := read(table.source, slice(None)).astype(float)).any():
+        return [given, 0 * given, np.tile(given, (n_draws, 1, 1))]
     generator, shared = fit.generator(seed), fit.schema.limits is not None
     mappings = [predict.mappings(fit.model, generator) if shared else {} for _ in range(n_draws)]
 
@@ -33,15 +35,13 @@ def modelled(fit: Fit, table: Table, scoring: str, n_draws: int = 0, seed: Any =
 
 
 class Bank:
-    """What hiding known cells of the training rows shows of each column, found when first needed."""
+    """What hiding known training cells shows of each column, found when first needed."""
 
     def __init__(self, fit: Fit, training: Table) -> None:
         index = np.random.default_rng(0).permutation(len(training))[:MOST_DONORS]
         self.fit, self.table = fit, replace(training.subset(index), gaps=None)
         self.folds = np.arange(training.n_columns) % _FOLDS
-        self.mean = self.table.source.copy()
-        if len(holed := np.flatnonzero(np.isnan(self.mean).any(1))):
-            self.mean[holed] = modelled(fit, self.table.subset(holed), "auto")[0]
+        self.mean = modelled(fit, self.table, "auto")[0]
         self._trials: dict[int, list[Any]] = {}
         self._columns: dict[int, tuple[Donors, float, np.ndarray]] = {}
 

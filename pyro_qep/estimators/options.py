@@ -52,7 +52,7 @@ def check_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
 def check_bounds(bounds: Any) -> None:
     if not (bounds is None or isinstance(bounds, Mapping) or str(bounds) == "auto"):
         raise ValueError(
-            f"bounds must be 'auto', None or a dictionary of columns and (low, high), not {bounds!r:.60}"
+            f"bounds must be 'auto', None or {{column: (low, high)}}, not {bounds!r:.60}"
         )
 
 

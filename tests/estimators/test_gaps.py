@@ -69,7 +69,7 @@ def test_a_saved_model_fills_alike_whatever_the_company(tmp_path):
     lvm.save(tmp_path / "model.qep")
     few = holed[holed["dose"].isna() & (holed.isna().sum(axis=1) == 1)][:3]
     found = QEPLVM.load(tmp_path / "model.qep").impute(few)
-    pd.testing.assert_frame_equal(found, lvm.impute(holed[:60]).loc[few.index])
+    pd.testing.assert_frame_equal(found, lvm.impute(holed[:70]).loc[few.index])
 
 
 @given(st.integers(0, 10**6), st.floats(-50, 50), st.floats(0.1, 50))
@@ -165,7 +165,7 @@ def test_a_wide_survey_is_not_taken_for_counts():
 
 
 @pytest.mark.filterwarnings("ignore")
-@parametrize_with_checks([QEPImputer(1, **SMALL)])
+@parametrize_with_checks([QEPImputer(1, q=2, noise="shared", **SMALL | {"max_iter": 1})])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

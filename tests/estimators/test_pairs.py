@@ -12,7 +12,7 @@ from pyro_qep import QEPLVM
 
 TABLE, _, POSITION = curve(24)
 TABLE[:, 4], TABLE[:, 5] = TABLE[:, 4] > np.median(TABLE[:, 4]), np.arange(24) % 5
-BELOW = -1 * ((TABLE < np.median(TABLE[:, 1])) & (np.arange(6) == 1))
+BELOW = -1 * ((np.median(TABLE[:, 1]) > TABLE) & (np.arange(6) == 1))
 FEATURES = {  # The word that a refusal must hold, options, and side information.
     "gaps": ("missing", {}, {}),
     "batch_size": ("batch_size", {"batch_size": 12}, {}),

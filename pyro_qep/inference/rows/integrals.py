@@ -10,11 +10,13 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from scipy.stats import chi2
 from torch import Tensor
 from torch.linalg import solve_triangular, vecdot
 
+from ...data.table import Table, read
 from ...distributions import radial
 from ...parts import Latents, Rows
 from ...parts.draws import choose, normal_points
@@ -217,6 +219,10 @@ class RowEmbedder(Embedder):
         rough = copy(self)
         rough.steps, rough.settled = 3, 0.5
         return rough
+
+    def around_gaps(self, table: Table) -> np.ndarray | None:
+        holed = np.isnan(read(table.source, slice(None))).any(1)
+        return np.flatnonzero(holed) if holed.any() else np.arange(1)
 
     def integrate(self, rows: Rows, posterior: RowPosterior, scoring: str) -> Integral:
         return INTEGRALS[scoring](self, rows, posterior)
