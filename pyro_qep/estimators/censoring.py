@@ -9,7 +9,7 @@ from scipy.stats import norm, truncnorm
 
 from ..data.table import Table, read
 from ..lvm.assembly import layer_class
-from . import gaps
+from . import gaps, options
 from .fit import Fit
 from .schema import Schema
 from .settings import Settings
@@ -89,7 +89,16 @@ def settled(fit: Fit, table: Table, scoring: str) -> tuple[Table, Any, Any]:
     if (found := intervals(fit.schema, table)) is None:
         return table, None, None
     law = found.within(*found.predicted(fit, scoring))
-    return found.holding(law.mean().clip(found.low, found.high)), found.cells, law
+    return found.holding(np.fmin(np.fmax(law.mean(), found.low), found.high)), found.cells, law
+
+
+def draws(schema: Schema, table: Table, law: Any, n_draws: int, seed: Any) -> np.ndarray:
+    """[K, cells], from their laws. A column of whole numbers gets one on the right side."""
+    found, generator = Intervals(schema, table), np.random.default_rng([options.seed_of(seed), 2])
+    values = law.ppf(generator.random((n_draws, len(found.given))))
+    whole = values.round() + (values.round() == found.given) * np.where(found.below, -1, 1)
+    wanted = schema.limits is not None and schema.limits.whole[found.cells[1]]
+    return np.where(wanted & (found.low <= whole) & (whole <= found.high), whole, values)
 
 
 def trained(train: Callable[..., Fit], schema: Schema, settings: Settings, table: Table) -> Fit:
@@ -106,7 +115,9 @@ def trained(train: Callable[..., Fit], schema: Schema, settings: Settings, table
             break
         if settings["encoder"] and not left:
             given = settings.given | {"checkpoint": None}
-        values = found.within(*found.predicted(fit, "auto")).ppf(generator.random(len(found.low)))
+        values = found.within(*found.predicted(fit, given["scoring"])).ppf(
+            generator.random(len(found.low))
+        )
         more = train(schema, replace(settings, given=given), found.holding(values), fit.guide)
         fit = replace(more, course=fit.course.followed_by(more.course))
     kept = settings.given | {"encoder": fit.settings["encoder"]}

@@ -94,7 +94,7 @@ class Fit:
         return None if own is None else factor_moments(own, self.embedder(), table, mean)
 
     def embed(self, table: Table) -> list[np.ndarray]:
-        mean, std = self.embedder().over(table)
+        mean, std = self.embedder().over(table := self.schema.tamed(table))
         return self.coordinates(mean, self.widened(mean, std), self.factor_moments(table, mean))
 
     def from_embedding(self, points: np.ndarray, **side: np.ndarray) -> tuple[Any, np.ndarray]:

@@ -74,7 +74,9 @@ class Fitted(BaseEstimator):
 
     def _table(self, X: Any, **side: Any) -> Table:
         """Checked and encoded rows, with each censored cell at its mean."""
-        return censoring.settled(self._fit, self._given(X, **side), "auto")[0]
+        return censoring.settled(self._fit, self._given(X, **side), self._fit.settings["scoring"])[
+            0
+        ]
 
     def _given(self, X: Any, **side: Any) -> Table:
         schema = self._fit.schema

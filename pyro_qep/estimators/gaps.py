@@ -41,7 +41,7 @@ class Bank:
         index = np.random.default_rng(0).permutation(len(training))[:MOST_DONORS]
         self.fit, self.table = fit, replace(training.subset(index), gaps=None)
         self.folds = np.arange(training.n_columns) % _FOLDS
-        self.mean = modelled(fit, self.table, "auto")[0]
+        self.mean = modelled(fit, self.table, fit.settings["scoring"])[0]
         self._trials: dict[int, list[Any]] = {}
         self._columns: dict[int, tuple[Donors, float, np.ndarray]] = {}
 
@@ -58,7 +58,8 @@ class Bank:
             known = ~np.isnan(self.table.source[:, self.folds == fold]).all(1)
             rows = np.flatnonzero(known)[: _TRIED_ROWS // (self.folds.max() + 1)]
             (table := self.table.subset(rows)).source[:, self.folds == fold] = np.nan
-            self._trials[fold] = [rows, table, *modelled(self.fit, table, "auto", _TRIED_DRAWS)]
+            law = modelled(self.fit, table, self.fit.settings["scoring"], _TRIED_DRAWS)
+            self._trials[fold] = [rows, table, *law]
         return self._trials[fold]
 
     def column(self, j: int) -> tuple[Donors, float, np.ndarray]:

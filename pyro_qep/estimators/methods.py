@@ -21,7 +21,7 @@ class Methods(TransformerMixin, Fitted):
     @with_side
     def transform(self, X: Any, return_std: bool = False, **side: Any) -> Any:
         """Embed rows in the coordinates of ``embedding_``; with ``return_std``, also spreads."""
-        mean, std = self._fit.embed(self._fit.schema.tamed(self._table(X, **side)))
+        mean, std = self._fit.embed(self._table(X, **side))
         return (mean, std) if return_std else mean
 
     @with_side
@@ -88,9 +88,7 @@ class Methods(TransformerMixin, Fitted):
         table, cells, law = censoring.settled(fit, given, self.scoring)
         found = gaps.draws(fit, schema.tamed(table), self.scoring, n_draws, random_state)
         if law is not None:
-            generator = np.random.default_rng([options.seed_of(random_state), 2])
-            found[:, *cells] = law.ppf(generator.random((n_draws, len(cells[0]))))
-            found[:, *cells] = np.clip(schema.possible(found)[:, *cells], *law.support())
+            found[:, *cells] = censoring.draws(schema, given, law, n_draws, random_state)
         return [schema.filled(X, censoring.unknown(given), table, one) for one in found]
 
     @with_side

@@ -100,11 +100,12 @@ def _typed(found: pd.DataFrame, given: pd.DataFrame) -> pd.DataFrame:
     """With the given frame's types of number, and its own cells where a float would round them."""
     for j, dtype in enumerate(given.dtypes):
         old, new = given.iloc[:, j], found.iloc[:, j]
-        if dtype.kind in "iub" and new.notna().all():
-            changed = old.to_numpy(float, na_value=np.nan) != (new := new.astype(float))
-            ends = np.iinfo(f"{dtype.kind}{dtype.itemsize}".replace("b", "u"))
+        if dtype.kind in "iub" and new.dtype.kind == "f":
+            changed = old.to_numpy(float, na_value=np.nan) != new
+            ends = np.iinfo(f"{dtype.kind}{getattr(dtype, 'itemsize', 8)}".replace("b", "u"))
             whole = new.round().clip(ends.min, 1 if dtype.kind == "b" else ends.max)
-            found.isetitem(j, old.mask(changed, whole.where(changed, 0).astype(dtype).array))
-        elif dtype.kind == "f":
+            whole = whole.where(changed, 0).astype(dtype).array
+            found.isetitem(j, old.mask(changed, whole) if changed.any() else old)
+        elif dtype.kind in "fiub":
             found.isetitem(j, new.astype(dtype))
     return found

@@ -5,7 +5,7 @@ from helpers import curve
 
 from pyro_qep.cli import main
 
-QUICK = "--n-components 1 --n-inducing 5 --max-iter 4 --init pca --quiet"
+QUICK = "--n-components 1 --n-inducing 5 --max-iter 4 --init pca --scoring elbo --quiet"
 
 
 def run(command, folder, flags):

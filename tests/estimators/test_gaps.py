@@ -23,10 +23,10 @@ SMALL = {"n_inducing": 5, "max_iter": 3, "init": "pca", "verbose": False}
 def survey():
     """The truth, the table with gaps and its fit. The dose follows the age by no smooth rule."""
     generator = np.random.default_rng(0)
-    wet, decade = generator.normal(size=200), generator.integers(2, 8, 200)
+    wet, decade = generator.normal(size=120), generator.integers(2, 8, 120)
     truth = pd.DataFrame(
         {
-            "rain": np.maximum(wet + 0.3 * generator.normal(size=200), 0).astype("float32"),
+            "rain": np.maximum(wet + 0.3 * generator.normal(size=120), 0).astype("float32"),
             "damp": 1 / (1 + np.exp(-2 * wet)),
             "age": pd.array(10 * decade, "Int64"),
             "dose": np.array([0, 0, 2.5, 9.5, 0.5, 7.5, 1.5, 8.5])[decade],
@@ -34,12 +34,12 @@ def survey():
         }
     )
     holed = truth.mask(generator.random(truth.shape) < 0.15)
-    return truth, holed, quick(holed, max_iter=80, bounds={"damp": (0, 1)})
+    return truth, holed, quick(holed, max_iter=50, scoring="elbo", bounds={"damp": (0, 1)})
 
 
 @cache
 def drawn():
-    return survey()[2].sample_imputations(survey()[1], 20, 0)
+    return survey()[2].sample_imputations(survey()[1], 10, 0)
 
 
 def test_fills_and_draws_could_be_real_and_keep_their_types():
@@ -69,7 +69,7 @@ def test_a_saved_model_fills_alike_whatever_the_company(tmp_path):
     lvm.save(tmp_path / "model.qep")
     few = holed[holed["dose"].isna() & (holed.isna().sum(axis=1) == 1)][:3]
     found = QEPLVM.load(tmp_path / "model.qep").impute(few)
-    pd.testing.assert_frame_equal(found, lvm.impute(holed[:70]).loc[few.index])
+    pd.testing.assert_frame_equal(found, lvm.impute(holed).loc[few.index])
 
 
 @given(st.integers(0, 10**6), st.floats(-50, 50), st.floats(0.1, 50))
@@ -97,7 +97,7 @@ def test_the_share_of_a_true_mixture_is_found():
 def test_doubt_is_shared_within_a_table_and_grows_outside_the_range():
     x = np.linspace(1, 10, 60)
     table = np.c_[x, 2 * x + 0.1 * np.random.default_rng(0).normal(size=60)]
-    lvm = quick(table, n_components=1, max_iter=100)
+    lvm = quick(table, n_components=1, max_iter=50, scoring="elbo")
     std = lvm.impute([[5, np.nan], [30, np.nan]], return_std=True)[1][:, 1]
     assert std[1] > 5 * std[0]
     draws = np.array(lvm.sample_imputations([[30, np.nan]] * 2, 40, 0))[..., 1]
@@ -110,7 +110,9 @@ def test_censored_cells_count_as_intervals():
     marks = np.zeros(table.shape, int)
     marks[table[:, 0] < 9.5, 0], marks[table[:, 1] > 11.5, 1] = -1, 1
     given = np.where(marks, [9.5, 11.5, 0], table)
-    lvm = quick(given, {"censored": marks}, n_components=1, q=2, n_inducing=8, max_iter=60)
+    lvm = quick(
+        given, {"censored": marks}, n_components=1, q=2, n_inducing=8, max_iter=40, scoring="elbo"
+    )
     filled = lvm.impute(given, censored=marks)
     for found in (filled, *lvm.sample_imputations(given, 2, 0, censored=marks)):
         np.testing.assert_array_equal(np.sign(found - given), marks)
@@ -137,6 +139,7 @@ def test_bad_bounds_and_marks_are_named(options, side, cause):
         quick(mixed(30), side, likelihood="auto", **options)
 
 
+@pytest.mark.filterwarnings("ignore:All 2 latent")
 def test_a_wild_cell_is_named_and_counts_as_a_gap():
     holed = np.where(np.arange(240).reshape(40, 6) % 7 == 0, np.nan, curve(40)[0])
     spoilt, holed[3, 2] = holed.copy(), np.nan

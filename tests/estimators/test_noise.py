@@ -77,7 +77,7 @@ def test_the_density_under_a_mixture_prior_integrates_to_one():
 def test_a_row_of_one_cell_is_filled_as_by_quadrature(prior):
     """Its posterior is a bent line through the sheet, or several."""
     table = shapes.sheet(np.random.default_rng(0), 220)
-    lvm = quick(table[:200], n_components=2, q=2, noise="column", latent_prior=prior, n_inducing=30)
+    lvm = quick(table[:200], q=2, noise="column", latent_prior=prior, n_inducing=30, bounds=None)
     holed = np.where(np.tile(np.eye(10), (2, 1)), table[200:], np.nan)
     grid = torch.cartesian_prod(*[torch.linspace(-4, 4, 300).double()] * 2)
     mean, std = lvm.inverse_transform(lvm._fit.embedded(grid.numpy()), return_std=True)
