@@ -121,4 +121,12 @@ def trained(train: Callable[..., Fit], schema: Schema, settings: Settings, table
         more = train(schema, replace(settings, given=given), found.holding(values), fit.guide)
         fit = replace(more, course=fit.course.followed_by(more.course))
     kept = settings.given | {"encoder": fit.settings["encoder"]}
-    return replace(fit, settings=replace(settings, given=kept))
+    return _placed(replace(fit, settings=replace(settings, given=kept)), table)
+
+
+def _placed(fit: Fit, table: Table) -> Fit:
+    """With the rows where ``transform`` puts them, and not where the last draws did."""
+    table = settled(fit, table, fit.settings["scoring"])[0]
+    moments = np.stack(fit.embedder().over(table))
+    factors = fit.factor_moments(table, moments[0])
+    return replace(fit, posterior=replace(fit.posterior, moments=moments, factor_moments=factors))

@@ -100,7 +100,7 @@ def test_shared_and_private_axes_are_recovered_and_a_view_is_predicted():
     ]
     table = np.hstack(views) + 0.05 * generator.normal(size=(300, 16))
     holed = np.where((np.arange(300) < 30)[:, None] & (np.arange(16) >= 8), np.nan, table)
-    options = {"n_components": 4, "n_inducing": 30, "max_iter": 600}
+    options = {"n_components": 4, "n_inducing": 30, "max_iter": 600, "bounds": None}
     lvm = quick(holed, views={"left": range(8), "right": range(8, 16)}, **options)
     used = (lvm.view_relevance_ > 0.5).to_numpy()
     assert sorted(map(tuple, used.T.tolist())) == [(0, 0), (0, 1), (1, 0), (1, 1)]

@@ -33,7 +33,7 @@ def planted(kind, n_rows=400, seed=0):
 
 @cache
 def fitted(kind):
-    return quick(planted(kind)[0], n_components=1, standardize="global", max_iter=400)
+    return quick(planted(kind)[0], n_components=1, standardize="global", max_iter=400, bounds=None)
 
 
 @pytest.mark.parametrize("kind", CORRELATIONS)

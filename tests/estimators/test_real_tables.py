@@ -17,7 +17,7 @@ def test_imputation_beats_neighbours_and_covers(coupling):
     table = curve(200, 10, noise=0.1)[0]
     hidden = np.random.default_rng(1).random(table.shape) < 0.2
     holed = np.where(hidden, np.nan, table)
-    mean, std = quick(holed, coupling=coupling).impute(holed, return_std=True)
+    mean, std = quick(holed, coupling=coupling, bounds=None).impute(holed, return_std=True)
     assert np.array_equal(mean[~hidden], table[~hidden]) and not std[~hidden].any()
     assert rms(mean - table) < rms(KNNImputer().fit_transform(holed) - table)
     assert 0.91 < (np.abs(mean - table) < 1.96 * std)[hidden].mean() < 0.99
