@@ -90,13 +90,12 @@ def _quadratic(cells: np.ndarray) -> np.ndarray:
 
 
 def trend(terms: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Slopes of errors on terms, with James and Stein's shrinkage: 0 if chance explains them."""
+    """Slopes of errors on terms, shrunk to the part that predicts an error that was left out."""
     errors = errors.clip(-_FARTHEST, _FARTHEST)
     inverse = np.linalg.pinv(terms.T @ terms + _RIDGE * np.eye(terms.shape[1]))
-    slopes = inverse @ terms.T @ errors
-    by_chance = ((terms @ inverse) * terms).sum(1) @ errors**2
-    explained = errors @ terms @ slopes
-    return slopes * (1 - by_chance / explained) if explained > by_chance else 0 * slopes
+    slopes, leverage = inverse @ terms.T @ errors, ((terms @ inverse) * terms).sum(1)
+    others = (terms @ slopes - leverage * errors) / (1 - leverage).clip(1e-9)
+    return slopes * np.clip(others @ errors / (others @ others or 1), 0, 1)
 
 
 def best_share(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:

@@ -72,12 +72,17 @@ class Bank:
             given, filled = (view[tried] for view in self.others(table, mean, j))
             terms, spread = donors.terms(filled), std[tried, j]
             slopes = trend(terms, (truth - mean[tried, j]) / np.where(spread > 0, spread, 1))
-            draws[:, tried, j] += spread * (terms @ slopes)
+            draws[:, tried, j] += _shift(terms @ slopes, spread, self.fit.schema.units[j])
             ours = self.fit.schema.possible(draws)[:, tried, j]
             weights = donors.weights(given, filled, rows[tried])
             theirs = donors.quantiles(weights, generator.random(ours.shape), generator)
             self._columns[j] = donors, best_share(truth, ours, theirs), slopes
         return self._columns[j]
+
+
+def _shift(error: np.ndarray, std: np.ndarray, unit: float) -> np.ndarray:
+    """From spreads to the data's units. A square runs away, so one spread or deviation is most."""
+    return error.clip(-1, 1) * np.minimum(std, unit)
 
 
 def _has_donors(fit: Fit) -> bool:
@@ -87,9 +92,11 @@ def _has_donors(fit: Fit) -> bool:
     )
 
 
-def _donated(fit: Fit, table: Table, mean: np.ndarray) -> Iterator[tuple[Any, ...]]:
+def _donated(
+    fit: Fit, table: Table, mean: np.ndarray, std: np.ndarray
+) -> Iterator[tuple[Any, ...]]:
     """For each column with donors: its gaps, the donors, and for each gap their weights and share,
-    its regression terms, and the model's likely error in spreads.
+    its regression terms, and the model's likely error.
     """
     if (training := fit.training) is None or not _has_donors(fit):
         return
@@ -101,15 +108,16 @@ def _donated(fit: Fit, table: Table, mean: np.ndarray) -> Iterator[tuple[Any, ..
         given, filled = bank.others(table.subset(rows), mean[rows], j)
         weights, shares = donors.weights(given, filled), share * donors.reach(filled)
         terms = donors.terms(filled)
-        yield (rows, j), donors, weights, shares, terms, terms @ slopes
+        shift = _shift(terms @ slopes, std[rows, j], fit.schema.units[j])
+        yield (rows, j), donors, weights, shares, terms, shift
 
 
 def moments(fit: Fit, table: Table, scoring: str) -> tuple[np.ndarray, np.ndarray]:
     """The mean and standard deviation of each gap, [n, D]."""
     first, std, _ = modelled(fit, table, scoring)
     mean = first.copy()
-    for cells, donors, weights, share, doubt, shift in _donated(fit, table, first):
-        mean[cells] = first[cells] + std[cells] * shift
+    for cells, donors, weights, share, doubt, shift in _donated(fit, table, first, std):
+        mean[cells] = first[cells] + shift
         mean[cells[0]] = fit.schema.inside(mean[cells[0]])
         unit = table.scale[cells[1]]
         values = (donors.values - donors.values[0]) / unit
@@ -127,14 +135,14 @@ def draws(fit: Fit, table: Table, scoring: str, n_draws: int, seed: Any) -> np.n
     mean, std, found = modelled(fit, table, scoring, count, seed)
     generator = np.random.default_rng([options.seed_of(seed), 1])
     choices = generator.random(found.shape[:2])
-    for (rows, j), donors, weights, share, doubt, shift in _donated(fit, table, mean):
+    for (rows, j), donors, weights, share, doubt, shift in _donated(fit, table, mean, std):
         errors = (found[:, rows, j] - mean[rows, j]) / np.where(std[rows, j] > 0, std[rows, j], 1)
         ranks = errors.ravel().argsort().argsort().reshape(errors.shape)
         levels = (ranks + generator.random(ranks.shape)) / ranks.size
         freedom = len(donors.values)
         errors += generator.normal(size=(count, doubt.shape[1])) @ doubt.T
         errors *= np.sqrt(freedom / generator.chisquare(freedom, (count, 1)))
-        ours = mean[rows, j] + std[rows, j] * (errors + shift)
+        ours = mean[rows, j] + shift + std[rows, j] * errors
         theirs = donors.quantiles(weights, levels, generator)
         found[:, rows, j] = np.where(choices[:, rows] < share, theirs, ours)
     return fit.schema.possible(found[:n_draws])
