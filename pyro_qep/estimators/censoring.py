@@ -115,7 +115,7 @@ def trained(train: Callable[..., Fit], schema: Schema, settings: Settings, table
             break
         if settings["encoder"] and not left:
             given = settings.given | {"checkpoint": None}
-        values = found.within(*found.predicted(fit, given["scoring"])).ppf(
+        values = found.within(*found.predicted(fit, settings["scoring"])).ppf(
             generator.random(len(found.low))
         )
         more = train(schema, replace(settings, given=given), found.holding(values), fit.guide)

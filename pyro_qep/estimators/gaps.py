@@ -25,7 +25,8 @@ def modelled(fit: Fit, table: Table, scoring: str, n_draws: int = 0, seed: Any =
     generator, shared = fit.generator(seed), fit.schema.limits is not None
     mappings = [predict.mappings(fit.model, generator) if shared else {} for _ in range(n_draws)]
 
-    def task(*block: Any) -> list[torch.Tensor]:
+    def task(embedder: Any, rows: Any, integral: Any) -> list[torch.Tensor]:
+        block = embedder, rows, integral
         draws = (predict.completion(*block, generator, drawn) for drawn in mappings)
         return [*predict.cells(*block), *draws]
 
