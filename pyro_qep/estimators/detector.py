@@ -89,7 +89,9 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
         """Learn the usual rows from the table X. A fit that fails leaves the last one in place."""
         given = self.get_params(deep=False) | _FIXED
         del given["false_alarm_rate"]
-        schema, settings, table = training.prepare(QEPLVM(**given), X, _for_the_models(side))
+        schema, settings, table = training.prepare(
+            QEPLVM(**given, bounds=None), X, _for_the_models(side)
+        )
         if any(kind.name == "own" for kind in schema.columns.kinds):
             raise ValueError("QEPOutlierDetector cannot go with a likelihood of your own")
         if len(table) < FOLDS:
