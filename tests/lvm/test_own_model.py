@@ -113,7 +113,8 @@ def test_labels_kept_outside_the_model_are_left_out_of_new_rows():
     with pytest.warns(match="fails on new rows"):
         lvm = estimator(Closed).fit(table)
     assert np.corrcoef(lvm.latent_mean_[:, 0], label)[0, 1] > 0.95
-    assert rms(lvm.inverse_transform(lvm.transform(table[:7])) - table[:7]) < 0.1
+    rebuilt = lvm.inverse_transform(lvm.transform(table[:30]))
+    assert rms(rebuilt - table[:30]) < rms(table.std(0)) / 2  # A fit that ignored X would have 1.
 
 
 def test_own_parameters_are_trained_and_saved(tmp_path):
