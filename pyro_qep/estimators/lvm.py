@@ -19,49 +19,67 @@ class QEPLVM(Mapped):
     missing value. Side information (see ``fit``) has one entry a row; pass it for new rows as
     for the training rows.
 
+    Five options matter most:
+
     :param n_components: latent axes to offer. Those that are not needed switch off.
-    :param q: shape of the noise, in (0, 2], or ``"learn"``. Smaller is more robust.
-    :param latent_q: shape of the latent prior and guide; by default the same as ``q``.
-    :param coupling: ``"row"`` is robust to odd rows, ``"cell"`` to odd cells; ``"joint"`` is
-        the paper's model.
-    :param noise: one ``"shared"`` variance, one for each ``"column"``, or a ``"full"`` covariance.
-        With ``"auto"`` the residuals choose.
-    :param noise_axes: give the embedding's spare axes to the leading factors of the noise.
     :param likelihood: ``"continuous"``, ``"counts"``, ``"binary"``, ``"ordinal"``,
         ``"categorical"``, a ``parts.Likelihood`` of your own, a dictionary of those by column, or
         ``"auto"`` to read them from the table. In a dictionary, a list of levels means ordinal.
-    :param bounds: ``"auto"`` keeps fills and draws to values that their columns could hold, and
-        leaves wild cells out of the fit. A dictionary of ``(low, high)`` by column also states
-        limits. ``None`` gives the model's own predictions.
+    :param q: shape of the noise, in (0, 2], or ``"learn"``. Smaller is more robust.
+    :param n_inducing: inducing inputs; more follow finer detail and cost more.
+    :param random_state: the seed.
+
+    The model:
+
+    :param noise: one ``"shared"`` variance, one for each ``"column"``, or a ``"full"`` covariance.
+        With ``"auto"`` the residuals choose.
+    :param standardize: divide the centred table by one number (``"global"``) or each
+        ``"column"`` by its own. ``"auto"`` is the first for images and spectra.
+    :param noise_floor: the least noise variance, as a share of the table's variance.
+    :param latent_q: shape of the latent prior and guide; by default the same as ``q``.
+    :param coupling: ``"row"`` is robust to odd rows, ``"cell"`` to odd cells; ``"joint"`` is
+        the paper's model.
+    :param kernel: a name from ``kernels.KERNELS``, or a torch module.
     :param views: names and their columns. Each view has its own lengthscales and noise.
     :param hidden: widths of hidden layers between the latent space and the table, from the top.
     :param covariate_effect: ``"linear"``, or ``"kernel"`` for an effect that differs between rows.
     :param dynamics: with ``time``, whether the latent path is ``"smooth"``, or holds still between
         ``"jumps"``.
-    :param kernel: a name from ``kernels.KERNELS``, or a torch module.
-    :param standardize: divide the centred table by one number (``"global"``) or each
-        ``"column"`` by its own. ``"auto"`` is the first for images and spectra.
+
+    The results:
+
+    :param noise_axes: give the embedding's spare axes to the leading factors of the noise.
+    :param bounds: ``"auto"`` keeps fills and draws to values that their columns could hold, and
+        leaves wild cells out of the fit. A dictionary of ``(low, high)`` by column also states
+        limits. ``None`` gives the model's own predictions.
     :param scoring: how scores and gaps integrate over a row's latents: by ``"importance"``
         sampling, or under one Gaussian, with its looser ``"elbo"``. ``"auto"`` is the first, except
         with ``noise="shared", standardize="global"``.
     :param latent_prior: what scores, gaps and samples take as the prior of a new row: a
         ``"mixture"`` learned from the training rows, or the ``"standard"`` one that the fit uses.
         ``"auto"`` is the first where it can be, with the same exception.
-    :param n_inducing: inducing inputs; more follow finer detail and cost more.
-    :param noise_floor: the least noise variance, as a share of the table's variance.
+
+    The training:
+
     :param init: ``"auto"`` lets the bound choose among ``"pca"``, ``"isomap"`` and ``"tsne"``.
         An [N, k] array is used as it is.
     :param max_iter: most optimiser steps.
     :param tol: the fit cools and stops when the last quarter of its steps has gained less than
         ``tol * max(D + 10, 100)`` nats a row, for D columns. With 0 it takes ``max_iter`` steps.
+    :param dtype: of the products over rows in training. The M by M algebra and new rows always
+        use float64.
+    :param verbose: show a progress bar.
+
+    Large tables:
+
     :param batch_size: rows a step; ``None`` is all of them.
     :param encoder: give each row's posterior by a network, so that ``transform`` is one pass.
     :param checkpoint: a file to save progress in, and to resume from.
     :param checkpoint_every: least steps between two checkpoints.
     :param distributed: share the rows among the processes of ``torch.distributed``.
-    :param dtype: of the products over rows in training. The M by M algebra and new rows always
-        use float64.
-    :param verbose: show a progress bar.
+    :param device: that torch computes on.
+
+    After a fit:
 
     :ivar embedding_, embedding_std_: [N, Q], in the kernel's metric, axes sorted by relevance.
     :ivar latent_mean_, latent_std_: the same posterior in the prior's own coordinates.

@@ -112,6 +112,15 @@ def test_a_checkpoint_of_version_two_resumes_to_the_same_bound(tmp_path):
     np.testing.assert_allclose(lvm.elbo_history_, expected, atol=0.01)
 
 
+def test_format_version_three_opens():
+    expected, lvm = json.loads((DATA / "v3.json").read_text()), QEPLVM.load(DATA / "v3_lvm.qep")
+    table = np.c_[curve(30)[0], np.ones(30)]
+    np.testing.assert_allclose(lvm.map_, expected["map"], atol=1e-5)
+    np.testing.assert_allclose(lvm.embedding_std_, expected["std"], atol=1e-5)
+    np.testing.assert_allclose(lvm.transform(table), expected["transform"], atol=1e-4)
+    np.testing.assert_allclose(lvm.score_samples(table), expected["scores"], atol=0.02)
+
+
 def test_a_checkpoint_of_version_one_resumes(tmp_path):
     state = shutil.copy(DATA / "v1.ckpt", tmp_path)
     options = {"checkpoint": state, "n_inducing": 4, "max_iter": 100, "tol": 0}
