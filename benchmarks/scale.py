@@ -11,6 +11,10 @@ def plain(n_rows: int, seed: int, options: dict) -> dict:
     return measure(smooth(3, seed, n_rows, 30)[0], seed, options)[0]
 
 
+def million(n_rows: int, seed: int, options: dict) -> dict:
+    return measure(smooth(3, seed, n_rows, 50)[0], seed, options)[0]
+
+
 def timed(n_rows: int, seed: int, options: dict) -> dict:
     """One sequence: two slow waves, seen through 30 columns."""
     generator, time = np.random.default_rng(seed), np.arange(n_rows)
@@ -44,6 +48,7 @@ CASES = {
     "views": (plain, SIZES, {"views": {"a": range(15), "b": range(15, 30)}}),
     "many genes": (many_genes, (20_000,), COUNTS),
     "encoder": (plain, (100_000,), {"encoder": True}),
+    "plain": (million, (10**6,), {}),
 }
 
 
