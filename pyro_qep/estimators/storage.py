@@ -118,6 +118,7 @@ def pack(lvm: Fitted) -> Packed:
             "class": settings.model_class.__name__,
             "stock": model.stock,
             "takes_new_rows": model.takes_new_rows,
+            "shared_sites": model.shared_sites,
         },
         "jitter": model.decoder.jitter,
         "noise": settings.noise,
@@ -210,6 +211,7 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
         warnings.simplefilter("ignore", UserWarning)
         guide = settings.pair(schema, outline, given["encoder"])
     guide.model.stock, guide.model.takes_new_rows = assumed["stock"], assumed["takes_new_rows"]
+    guide.model.shared_sites = tuple(assumed.get("shared_sites", ()))
     for layer in guide.model.layers:
         layer.mapping.jitter = header["jitter"]
     state = {n: torch.from_numpy(a) for n, a in arrays.items() if n[:6] in ("model.", "guide.")}

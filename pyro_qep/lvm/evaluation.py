@@ -143,14 +143,15 @@ class Run(Messenger):
                 law = law.base_dist
             found = law.log_prob(value)
         by_row = [d for d in (-1, 0) if found.dim() and found.size(d) == n_rows]
+        by_row = [] if site["name"] in self.model.shared_sites else by_row
         plates = [p.full_size / n_rows for p in site["cond_indep_stack"] if p.size == n_rows]
         if site["mask"] is not None or plates or site["scale"] != 1:
             undone = math.prod(plates) if by_row else 1
             found = scale_and_mask(found, site["scale"] / undone, site["mask"])
-        if found.shape == self.shape or not found.dim():
-            return found
         if not by_row:
-            return found.sum()
+            return found.sum() if found.dim() else found
+        if found.shape == self.shape:
+            return found
         if found.shape != self.X.shape[:-1]:
             found = found.movedim(by_row[0], 0).reshape(n_rows, -1).sum(1)
         return found.expand(self.X.shape[:-1]).reshape(self.shape)

@@ -53,6 +53,7 @@ class QEPLVMModel(nn.Module):
     layers: Any  # a ModuleList of Layer: the hidden ones from the top down, then the outputs
     coupling = "row"
     stock = True  #: whether the shortcuts that assume the built-in prior hold; see ``inspect``
+    shared_sites: tuple[str, ...] = ()  #: a user's, which no number of rows can make the rows' own
     takes_new_rows = True  #: whether ``forward`` runs on rows without an index or ``extra``
 
     def __init__(

@@ -146,7 +146,9 @@ def test_columns_are_matched_by_name():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_warnings_and_the_progress_bar(capsys):
+def test_warnings_and_the_progress_bar(capsys, monkeypatch):
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     with (
         pytest.warns(ConvergenceWarning, match="max_iter=12"),
         pytest.warns(match="All 1 latent axes"),

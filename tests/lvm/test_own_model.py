@@ -137,6 +137,17 @@ def test_own_parameters_are_trained_and_saved(tmp_path):
     assert "spread" not in pyro.get_param_store()
 
 
+def test_a_shared_site_is_no_rows_own_whatever_its_shape():
+    class Model(QEPLVMModel):
+        def forward(self, Y=None, index=None):
+            pyro.factor("three", torch.full((3,), -50.0))
+            return super().forward(Y, index)
+
+    table = curve(30)[0]
+    lvm = estimator(Model, max_iter=5).fit(table)
+    np.testing.assert_allclose(lvm.score_samples(table[:3]), lvm.score_samples(table[:5])[:3])
+
+
 def test_an_overridden_prior_counts_everywhere():
     class Shifted(parts.Latents):
         def prior(self, rows):
