@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from tqdm.auto import tqdm
 
 from ..data.rows import Rows
 from ..data.table import Table, column_ranges, read
 from ..inference.rows.patches import Patches, spreads
+from ..progress import progress
 from . import options, training
 from .lvm import QEPLVM
 from .schema import Schema
@@ -60,7 +60,7 @@ class Folds:
     def fit(cls, schema: Schema, settings: Settings, table: Table, time: np.ndarray) -> Self:
         keys, fold, models, ranges = _keys(table), deal(time), [], []
         seed = options.seed_of(settings["random_state"])
-        for k in tqdm(range(FOLDS), "fitting", leave=False, disable=not settings["verbose"]):
+        for k in progress(settings["verbose"], range(FOLDS), "fitting"):
             part = table.subset(_taught(keys, fold != k, schema)[0])
             given: dict[str, Any] = settings.given | {"random_state": seed + k, "verbose": False}
             own = replace(settings, given=given, n_inducing=min(settings.n_inducing, len(part)))
