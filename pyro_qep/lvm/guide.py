@@ -111,9 +111,7 @@ class QEPLVMGuide(nn.Module):
             return
         X = model.layers[0].mapping.inducing[:, : model.n_components].to(model.origin)
         for layer in model.hidden:
-            X = torch.cat(
-                [X, layer.likelihood.decode(layer.mapping(X[:, layer.reads]), rows)[0]], -1
-            )
+            X = torch.cat([X, layer.likelihood.decode(layer.function(X, None), rows)[0]], -1)
         best = X[torch.stack([layer.chart(X)(rows) for layer in model.outputs]).sum(0).argmin(-1)]
         self.store.assign(rows, torch.cat([best, torch.full_like(best, _SPREAD).log()], -1))
 

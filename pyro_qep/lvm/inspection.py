@@ -25,9 +25,9 @@ def inspect(model: QEPLVMModel, rows: Rows) -> list[str]:
     as_it_is = run.sites["X"]["scale"] == 1 and run.sites["X"]["mask"] is None
     model.stock = isinstance(run.prior, RowPrior) and as_it_is
     model.stock &= all(torch.equal(seen, X[:, : seen.size(1)]) for seen in run.inputs.values())
-    model.shared_sites = tuple(name for name, term in run.terms(run.own).items() if not term.dim())
-    for name in run.own:
-        term, watched = run.term(run.sites[name]), [X, *(p for p in metric if p.requires_grad)]
+    terms, watched = run.terms(run.own), [X, *(p for p in metric if p.requires_grad)]
+    model.shared_sites = tuple(name for name, term in terms.items() if not term.dim())
+    for name, term in terms.items():
         if not term.requires_grad:
             continue
         slopes = torch.autograd.grad(term.sum(), watched, retain_graph=True, allow_unused=True)

@@ -102,7 +102,7 @@ class Embedder:
         """The model at X. With ``tangents``, the ``variance`` of X is counted as f's."""
 
         def find(layer: Layer, X: Tensor, rows: Rows) -> Marginal:
-            f = layer.mapping(X[..., layer.reads], rows, self.held[layer].whitener)
+            f = layer.function(X, rows, self.held[layer].whitener)
             return f if tangents is None else replace(f, blur=(tangents[layer], variance))
 
         return evaluate(self.model, X, rows, APART, find)
