@@ -75,6 +75,20 @@ def peers(train: np.ndarray, new: np.ndarray, seed: int) -> dict[str, tuple]:
     }
 
 
+def ours(train: np.ndarray, new: np.ndarray, seed: int) -> dict[str, tuple]:
+    start, lvm = time.process_time(), fit(train, seed)
+    middle, places = time.process_time(), lvm.map_
+    share = {"time over the fit's": (time.process_time() - middle) / (middle - start)}
+    axes = {"active axes": lvm.n_active_dims_, "factors": lvm.n_noise_axes_}
+    return {
+        "our embedding": (lvm.embedding_, lvm.transform(new), axes),
+        "our map": (places, lvm.map(new), share),
+    }
+
+
+SIDES = {"ours": ours, "peers": peers}
+
+
 def picture(found: dict[str, tuple], labels: np.ndarray, path) -> None:
     figure, axes = plt.subplots(1, 4, figsize=(13, 3.5), layout="constrained")
     for ax, name in zip(axes, ("our map", "PCA", "t-SNE", "UMAP"), strict=True):
@@ -87,6 +101,7 @@ def main() -> None:
     options = parser(__doc__, seeds=3)
     options.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=CONDITIONS)
     options.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
+    options.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
     arguments = options.parse_args()
     results = Results(arguments.out, "latent_space")
     warnings.simplefilter("ignore")
@@ -97,21 +112,18 @@ def main() -> None:
             train, new = (
                 spoiled(t, condition, clean.std(0), generator) for t in (clean, new_clean)
             )
-            start, lvm = time.process_time(), fit(train, seed)
-            middle, places = time.process_time(), lvm.map_
-            share = (time.process_time() - middle) / (middle - start)
-            print(name, lvm.noise_, lvm.n_active_dims_, lvm.n_noise_axes_)
-            found = {"our embedding": (lvm.embedding_, lvm.transform(new))}
-            found |= {"our map": (places, lvm.map(new))} | peers(train, new, seed)
+            found = {}
+            for side in arguments.sides:
+                found |= SIDES[side](train, new, seed)
             truth = scaler.transform(clean), scaler.transform(new_clean)
-            for method, (points, placed) in found.items():
+            for method, (points, placed, *notes) in found.items():
                 run = {"condition": condition, "table": name, "method": method, "seed": seed}
                 run |= judged(points, truth[0], labels, placed, truth[1], new_labels)
                 if name == "qPCR" and method == "our embedding":
                     stage = [int(label.split()[0]) for label in labels]
                     run["stage"] = np.abs(spearmanr(points, stage).statistic[-1, :-1]).max()
-                results.add(run | ({"time over the fit's": share} if method == "our map" else {}))
-            if (name, seed, condition) == ("qPCR", 0, "gaps"):
+                results.add(run | dict(*notes))
+            if (name, seed, condition) == ("qPCR", 0, "gaps") and len(arguments.sides) > 1:
                 picture(found, labels, arguments.out / "maps.png")
     runs = pd.DataFrame(results.runs).drop(columns="table")
     results.runs = runs.groupby(["condition", "method", "seed"]).mean().reset_index()
