@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,9 @@ def qep(
     lvm.fit(matrix if mask.all() else matrix[:, mask], **side)
     lvm._named(genes, layer).layer_ = layer
     adata = adata.copy() if copy else adata
-    _write(adata, lvm, key_added, map_key, layer, lvm.embedding_, lvm.embedding_std_)
+    _write(adata, lvm, key_added, layer, lvm.embedding_, lvm.embedding_std_)
+    if map_key is not None:
+        adata.obsm[map_key] = lvm.map_
     if return_model:
         return (adata, lvm) if copy else lvm
     return adata if copy else None
@@ -89,9 +92,12 @@ def ingest(
     side = {name: own if name == "covariates" else own[0] for name, own in known.items()} | side
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X does not have valid feature names")
-        mean, std = map(np.asarray, lvm.transform(matrix, return_std=True, **_side(adata, side)))
+        place = partial(lvm.transform, return_std=True) if map_key is None else lvm._placed
+        mean, std, *places = map(np.asarray, place(matrix, **_side(adata, side)))
     adata = adata.copy() if copy else adata
-    _write(adata, lvm, key_added, map_key, layer, mean, std)
+    _write(adata, lvm, key_added, layer, mean, std)
+    if map_key is not None:
+        adata.obsm[map_key] = places[0]
     return adata if copy else None
 
 
@@ -151,11 +157,7 @@ def _side(adata: Any, given: dict[str, Any]) -> dict[str, Any]:
     return side
 
 
-def _write(
-    adata: Any, lvm: QEPLVM, key: str, map_key: str | None, layer: str | None, mean: Any, std: Any
-) -> None:
-    if map_key is not None:
-        adata.obsm[map_key] = lvm._fit.layout.place(mean)
+def _write(adata: Any, lvm: QEPLVM, key: str, layer: str | None, mean: Any, std: Any) -> None:
     adata.obsm[key], adata.obsm[f"{key}_std"] = mean, std
     settings = lvm.get_params(deep=False) | {"layer": layer}
     adata.uns["qep" if key == "X_qep" else key] = {

@@ -141,8 +141,8 @@ def transform(arguments: Namespace) -> None:
     results.check_target(arguments.out, arguments.table, arguments.model)
     lvm = QEPLVM.load(arguments.model)
     data = _load(arguments, lvm)
-    found = lvm.transform(data.values, return_std=True, **data.given())
-    results.write_tables({arguments.out: results.embedding_table(data, lvm, *found)})
+    found = lvm._placed(data.values, **data.given())
+    results.write_tables({arguments.out: results.embedding_table(data, *found)})
 
 
 def impute(arguments: Namespace) -> None:

@@ -84,10 +84,10 @@ def row_names(data: Dataset) -> pd.Index:
     return next(named, pd.RangeIndex(1, data.values.shape[0] + 1))
 
 
-def embedding_table(data: Dataset, lvm: QEPLVM, mean: np.ndarray, std: np.ndarray) -> pd.DataFrame:
+def embedding_table(data: Dataset, mean: np.ndarray, *std_and_map: np.ndarray) -> pd.DataFrame:
     names = [f"z{i + 1}" for i in range(mean.shape[1])]
     columns = [*names, *(f"{name}_std" for name in names), "map1", "map2"]
-    values = np.hstack([mean, std, lvm._fit.layout.place(mean)])
+    values = np.hstack([mean, *std_and_map])
     return beside(data.side, pd.DataFrame(values, columns=columns))
 
 
@@ -146,7 +146,7 @@ def _write_results(
         "left_out": data.left_out,
     }
     labels = None if data.label is None else data.side[data.label]
-    embedding = embedding_table(data, lvm, lvm.embedding_, lvm.embedding_std_)
+    embedding = embedding_table(data, lvm.embedding_, lvm.embedding_std_, lvm.map_)
     if hasattr(lvm, "jump_proba_"):
         embedding = beside(embedding, pd.DataFrame({"jump_proba": lvm.jump_proba_}))
     write_csv(embedding, scratch / "embedding.csv")

@@ -11,8 +11,6 @@ from torch import Tensor
 
 from ..data.rows import Rows
 from ..data.table import Table
-from ..inference import layout
-from ..inference.layout import Layout
 from ..inference.rows import predict
 from ..inference.rows.embed import Embedder
 from ..inference.rows.integrals import Integral, RowEmbedder
@@ -97,37 +95,27 @@ class Fit:
         mean, std = self.embedder().over(table := self.schema.tamed(table))
         return self.coordinates(mean, self.widened(mean, std), self.factor_moments(table, mean))
 
-    def from_embedding(self, points: np.ndarray, **side: np.ndarray) -> tuple[Any, np.ndarray]:
-        """The rows at coordinates like ``embedding_``'s, [n, Q], and the mapping's spread."""
+    def unembedded(self, points: np.ndarray) -> tuple[np.ndarray, Any]:
+        """The latents at coordinates like ``embedding_``'s, and what the factors add to the row."""
         latent, own, factors = points.copy(), points[:, self.noise_axes], self.posterior.factors
         latent[:, self.noise_axes] = 0
         latent = latent[:, self.posterior.axis_order.argsort()] * self.lengthscale
-        shift = 0.0 if factors is None else own @ factors.loadings.numpy() * self.schema.scale
-        return self.decoded_rows(latent, shift, **side)
-
-    @cached_property
-    def layout(self) -> Layout:
-        posterior, (mean, std) = self.posterior, self.posterior.moments
-        points = self.coordinates(mean, std, posterior.factor_moments)[0]
-        some = np.argsort(points[:, 0], kind="stable")[:: -(-len(points) // layout.MOST_ROWS)]
-        if self.places is not None:
-            return Layout(points[some], self.places)
-        rows = self.decode(mean[some, : self.model.n_components])[0] / self.schema.units
-        if posterior.factors is not None:
-            rows += points[some, self.noise_axes] @ posterior.factors.loadings.numpy()
-        return Layout(points[some], layout.lay_out(points[some], rows))
+        return (
+            latent,
+            0.0 if factors is None else own @ factors.loadings.numpy() * self.schema.scale,
+        )
 
     def embedder(self) -> RowEmbedder | SequenceEmbedder:
         """It is kept for as long as the model, which users can reach, has the same values."""
-        state, kept = self.model.state_dict().values(), vars(self).get("_kept")
+        state, kept = self.model.state_dict().values(), self.memo.get("embedder")
         if kept is None or len(state) != len(kept[0]) or not all(map(torch.equal, state, kept[0])):
             embedder = embedder_for(self.guide, torch.tensor(self.posterior.anchors))
             embedder.thorough = self.thorough
-            kept = vars(self)["_kept"] = [part.clone() for part in state], embedder
+            kept = self.memo["embedder"] = [part.clone() for part in state], embedder
         return kept[1]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: part for name, part in vars(self).items() if name != "_kept"}
+        return vars(self) | {"memo": {}}
 
     def integrated(
         self, table: Table, task: Callable[[Embedder, Rows, Integral], Any], scoring: str

@@ -116,7 +116,7 @@ class Methods(TransformerMixin, Fitted):
             raise ValueError(f"X has {points.shape[1]} axes and the model {len(self.axis_order_)}")
         points = np.pad(points, ((0, 0), (0, len(self.axis_order_) - points.shape[1])))
         side = self._fit.schema.side.for_decoding(len(points), aligned(covariates, X, "covariates"))
-        mean, std = self._fit.from_embedding(points, **side)
+        mean, std = self._fit.decoded_rows(*self._fit.unembedded(points), **side)
         return (mean, std) if return_std else mean
 
     @outside_inference_mode

@@ -144,7 +144,7 @@ def pack(lvm: Fitted) -> Packed:
     for name in _OPTIONAL:
         tensors = vars(own) if (own := getattr(fit.posterior, name)) else {}
         arrays |= {f"{name}.{field}": part.numpy() for field, part in tensors.items()}
-    places = fit.layout.places if "layout" in vars(fit) else fit.places
+    places = fit.memo["map"].layout.places if "map" in fit.memo else fit.places
     rest = {"factor_moments": fit.posterior.factor_moments, "places": places}
     arrays |= {name: part for name, part in rest.items() if part is not None}
     arrays |= {f"limits.{n}": a for n, a in (vars(schema.limits) if schema.limits else {}).items()}

@@ -78,7 +78,7 @@ def overview(lvm: QEPLVM, labels: Any = None, *, ax: Axes | None = None) -> Axes
         raise ValueError(f"there are {len(labels)} labels for {len(places)} rows")
     tints, order = _scatter(ax := axes_or_new(ax, (7.5, 5.5)), labels, places)
     some = order[: _MOST_ELLIPSES // 10]
-    spreads = lvm._fit.layout.spreads(lvm.embedding_[some], lvm.embedding_std_[some])
+    spreads = lvm._map.of_embedding.spreads(lvm.embedding_[some], lvm.embedding_std_[some])
     _ellipses(ax, places[some], 2 * spreads, tints[some])
     ax.set(xticks=[], yticks=[], xlabel="map1", ylabel="map2")
     return ax
