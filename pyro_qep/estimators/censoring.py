@@ -9,7 +9,8 @@ from scipy.stats import norm, truncnorm
 
 from ..data.table import Table, read
 from ..lvm.assembly import layer_class
-from . import gaps, options
+from . import options
+from .bank import modelled
 from .fit import Fit
 from .schema import Schema
 from .settings import Settings
@@ -42,7 +43,7 @@ class Intervals:
     def predicted(self, fit: Fit, scoring: str) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's mean and spread, given the cells of its row that are not censored."""
         fit.model.refuse("censored cells")
-        mean, std, _ = gaps.modelled(fit, fit.schema.tamed(self.holding(np.nan)), scoring)
+        mean, std, *_ = modelled(fit, fit.schema.tamed(self.holding(np.nan)), scoring)
         return mean[self.cells], std[self.cells]
 
     def start(self, generator: np.random.Generator) -> np.ndarray:

@@ -16,10 +16,12 @@ class Donors:
     """The rows that have a column, in the order of its ``values``.
 
     A row comes as its other cells, [n, C] and standardised: ``given`` with its gaps, and
-    ``filled`` with the model's means in them.
+    ``filled`` with the model's means in them. If ``leveled``, the values are codes of levels.
     """
 
-    def __init__(self, values: np.ndarray, given: np.ndarray, filled: np.ndarray) -> None:
+    def __init__(
+        self, values: np.ndarray, given: np.ndarray, filled: np.ndarray, *, leveled: bool
+    ) -> None:
         self.order = np.argsort(values, kind="stable")[: np.isfinite(values).sum()]
         self.values, given, filled = values[self.order], given[self.order], filled[self.order]
         self.low, self.high = filled.min(0), filled.max(0)
@@ -28,6 +30,7 @@ class Donors:
         self.root = np.linalg.inv(np.linalg.cholesky(precision)).T
         self.bags = np.random.default_rng(0).random((_TREES, len(filled))) < _BAG
         target = (self.values - self.values.mean()) / (self.values.std() or 1)
+        target = self.values[:, None] == np.unique(self.values) if leveled else target
         self.trees = [
             ExtraTreeRegressor(random_state=t).fit((given, filled)[t % 2][bag], target[bag])
             for t, bag in enumerate(self.bags)
@@ -71,6 +74,9 @@ class Donors:
             found.append(self.values[weights.indices[(place - 1).clip(first, last - 1)]])
         return np.array(found)
 
+    def chances(self, weights: sparse.csr_array, n_levels: int) -> np.ndarray:
+        return weights @ (self.values[:, None] == np.arange(n_levels)).astype(float)
+
     def reach(self, filled: np.ndarray) -> np.ndarray:
         """From 1 inside the donors' ranges to 0 at half a deviation outside, [n]."""
         outside = np.maximum(self.low - filled, filled - self.high).max(1)
@@ -110,3 +116,14 @@ def best_share(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> floa
     gain = np.abs(first - truth).mean() - np.abs(second - truth).mean() + between - own
     bend = 2 * between - own - apart(second, second)
     return float(np.clip(gain / bend, 0, 1)) if bend > 0 else 0.0
+
+
+def best_share_of_chances(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:
+    """Likewise by the Brier score, from chances [n, L].
+
+    The first law wins one more cell, so a level that no donor has keeps a chance.
+    """
+    error, change = (truth[:, None] == np.arange(first.shape[1])) - first, second - first
+    return float(
+        np.clip((error * change).sum() / ((change**2).sum() + 1e-30), 0, 1 - 1 / (len(truth) + 1))
+    )

@@ -53,7 +53,7 @@ class Methods(TransformerMixin, Fitted):
     def _imputed(self, X: Any, side: dict[str, Any], possible: bool = False) -> tuple[Any, Any]:
         fit, schema = self._fit, self._fit.schema
         table, cells, law = censoring.settled(fit, given := self._given(X, **side), self.scoring)
-        mean, std = gaps.moments(fit, schema.tamed(table), self.scoring)
+        mean, std, _ = gaps.moments(fit, schema.tamed(table), self.scoring)
         mean, unknown = schema.possible(mean) if possible else mean, censoring.unknown(given)
         if law is not None:
             mean[cells], std[cells] = table.source[cells], np.nan_to_num(law.std())
@@ -66,7 +66,7 @@ class Methods(TransformerMixin, Fitted):
         table = schema.tamed(self._table(X, **side))
         if not schema.columns.with_levels:
             raise ValueError("the model has no column of levels: see the option likelihood")
-        (chances,) = self._fit.at_gaps(table, predict.chances, self.scoring)
+        chances = gaps.moments(self._fit, table, self.scoring)[2]
         codes, index = (
             read(table.source, slice(None)),
             X.index if isinstance(X, pd.DataFrame) else None,

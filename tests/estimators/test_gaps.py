@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pyro_qep import QEPLVM, QEPImputer, plots, pool
 from pyro_qep.data import wild
-from pyro_qep.estimators.donors import best_share
+from pyro_qep.estimators.donors import best_share, best_share_of_chances
 from pyro_qep.kinds import Columns, Limits
 
 SMALL = {"n_inducing": 5, "max_iter": 3, "init": "pca", "verbose": False}
@@ -92,6 +92,21 @@ def test_the_share_of_a_true_mixture_is_found():
     truth = generator.normal(size=2000) + 6 * (generator.random(2000) < 0.3)
     first, second = generator.normal(size=(2, 12, 2000))
     assert best_share(truth, first, second + 6) == pytest.approx(0.3, abs=4 * (0.21 / 2000) ** 0.5)
+    sure = np.eye(2)[np.zeros(2000, int)]
+    assert best_share_of_chances(truth > 3, sure, 1 - sure) == pytest.approx((truth > 3).mean())
+    assert best_share_of_chances(np.ones(9), sure[:9], 1 - sure[:9]) == 0.9
+
+
+def test_a_level_follows_a_column_that_the_latent_space_leaves_to_the_noise():
+    table, generator = curve(300, 4)[0], np.random.default_rng(1)
+    table = np.c_[table, own := generator.normal(size=300), own > 0]
+    lvm = quick(table[:200], n_components=1, max_iter=60, likelihood={5: "binary"})
+    holed = np.c_[table[200:, :5], np.full(100, np.nan)]
+    chances, (filled, std) = lvm.impute_proba(holed)[5][1], lvm.impute(holed, return_std=True)
+    assert (filled[:, 5] == table[200:, 5]).mean() > 0.5 + 6 * 0.05
+    np.testing.assert_allclose(std[:, 5] ** 2, np.minimum(chances, 1 - chances), atol=1e-9)
+    drawn = np.mean(lvm.sample_imputations(holed, 30, 0), 0)[:, 5]
+    assert rms(drawn - chances) < 0.5 / 30**0.5
 
 
 def test_doubt_is_shared_within_a_table_and_grows_outside_the_range():

@@ -9,6 +9,7 @@ from helpers import curve, quick, rms
 from scipy import stats
 from scipy.spatial.distance import pdist
 from sklearn.datasets import make_blobs
+from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 
 from pyro_qep import QEPLVM
@@ -44,6 +45,13 @@ def test_the_map_places_new_rows_and_decodes_them():
     assert unknown.mean() > 3 * np.median(spreads)
     with pytest.raises(ValueError, match="2 coordinates"):
         lvm.decode_map(np.zeros((1, 3)))
+
+
+def test_the_map_keeps_neighbours_that_one_axis_cannot():
+    table = np.random.default_rng(0).uniform(size=(150, 2))
+    lvm = quick(table, n_components=1, noise="shared", max_iter=30)
+    kept = [trustworthiness(table, points) for points in (lvm.embedding_, lvm.map_)]
+    assert 1 - kept[1] < (1 - kept[0]) / 2
 
 
 @pytest.mark.parametrize("asked_first", [False, True])
