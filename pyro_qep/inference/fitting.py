@@ -108,7 +108,7 @@ class Fitting:
                 else order[: ANCHORS if self.shallow else PILOT_ROWS]
             )
             whole = len(index) == len(table)
-            pilot = self._race(table if whole else table.subset(index), not whole)
+            pilot = self._race(table if whole else table.subset(index))
             trainer.interrupted = pilot.interrupted
             if whole and not self.encoder:
                 trainer.load(self.workers.agree(pilot.state()))
@@ -125,16 +125,16 @@ class Fitting:
             warm = pilot.guide
         extend(warm, trainer, table)
 
-    def _race(self, table: Table, pilot: bool) -> Trainer:
+    def _race(self, table: Table) -> Trainer:
         def make() -> Trainer:
             return self._trainer(self.build(table, False), table)
 
         if (shallow := self.shallow) is None:
-            winner, self.start_bounds = race(make, self.init, table, self.seed, pilot)
+            winner, self.start_bounds = race(make, self.init, table, self.seed)
             return winner
         init = self.init if isinstance(self.init, str) else "auto"
         first, self.start_bounds = race(
-            lambda: self._trainer(shallow(table), table), init, table, self.seed, pilot
+            lambda: self._trainer(shallow(table), table), init, table, self.seed
         )
         while first.schedule.climbing and not first.interrupted:
             first.run(until=first.schedule.step + first.schedule.period)

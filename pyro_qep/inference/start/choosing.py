@@ -22,7 +22,7 @@ _COOLING_GAIN = 1.0  # nats a row
 _SPREAD = 0.3  # of the guide at the start, in standard deviations of the noise
 
 
-@dataclass
+@dataclass(eq=False)
 class Runner:
     name: str
     n_axes: int
@@ -31,13 +31,16 @@ class Runner:
     def bound(self) -> float:
         return self.trainer.best_bound()
 
+    def cooled(self) -> float:
+        return self.bound() + _COOLING_GAIN * self.trainer.schedule.climbing
+
     def prospect(self) -> float:
         """A hopeful guess at the final bound, from the present pace."""
         history = self.trainer.history[:, 0]
         if not self.trainer.schedule.climbing or len(history) < 8:
             return self.bound()
         earlier, later = np.array_split(history, 4)[-2:]
-        return self.bound() + _COOLING_GAIN + _LOOK_AHEAD * max(later.mean() - earlier.mean(), 0)
+        return self.cooled() + _LOOK_AHEAD * max(later.mean() - earlier.mean(), 0)
 
 
 def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[tuple[str, Any]]:
@@ -57,13 +60,9 @@ def _entrants(init: Any, model: QEPLVMModel, rows: Rows, seed: int) -> Iterator[
 
 
 def race(
-    make: Callable[[], Trainer], init: Any, table: Table, seed: int, pilot: bool
+    make: Callable[[], Trainer], init: Any, table: Table, seed: int
 ) -> tuple[Trainer, dict[str, float]]:
-    """The winner's trainer, and each start's bound when it left the race or won.
-
-    A ``pilot`` is a sample of a larger table. Its last few nats do not carry over to the other
-    rows, so one lap decides between starts with the same number of axes.
-    """
+    """The winner's trainer, and each start's bound when it left the race or won."""
     outline = make().model
     rows = table.rows(slice(None), outline.origin)
     proxy = outline.proxy(rows)
@@ -88,8 +87,6 @@ def race(
                 best.interrupted = True
                 return best, bounds
         runners = _still_in(runners)
-        if pilot:
-            runners[1:] = [r for r in runners[1:] if r.n_axes != runners[0].n_axes]
         if len(runners) == 1:
             break
     return max(runners, key=Runner.bound).trainer, bounds
@@ -98,17 +95,15 @@ def race(
 def _still_in(runners: list[Runner]) -> list[Runner]:
     """The leader, and those that may yet pass it.
 
-    Among starts with as many axes as the leader, a rival must have clearly better prospects.
-    Starts with other numbers of axes climb at other speeds, so they stay while they have hope.
+    One lap decides between starts with the same number of axes. Those with other numbers climb at
+    other speeds, so they stay while they have hope.
     """
     leader = max(runners, key=Runner.bound)
     close = 1.5 * leader.trainer.schedule.tolerance
     level = [runner for runner in runners if leader.bound() - runner.bound() <= close]
-    kept = [max(level, key=Runner.prospect)]
-    behind = [runner for runner in runners if leader.bound() - runner.bound() > close]
-    for n_axes in sorted({runner.n_axes for runner in behind}):
+    kept, behind = [max(level, key=Runner.prospect)], [r for r in runners if r not in level]
+    for n_axes in sorted({runner.n_axes for runner in behind} - {kept[0].n_axes}):
         rival = max((r for r in behind if r.n_axes == n_axes), key=Runner.prospect)
-        hurdle = kept[0].prospect() if n_axes == leader.n_axes else leader.bound()
-        if rival.prospect() > hurdle + close:
+        if rival.prospect() > leader.cooled() + close:
             kept.append(rival)
     return kept

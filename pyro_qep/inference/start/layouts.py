@@ -6,11 +6,7 @@ from scipy.sparse.csgraph import shortest_path
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA, KernelPCA
 from sklearn.manifold import TSNE, trustworthiness
-from sklearn.metrics.pairwise import (
-    nan_euclidean_distances,
-    pairwise_distances,
-    pairwise_distances_argmin,
-)
+from sklearn.metrics.pairwise import pairwise_distances, pairwise_distances_argmin
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 from ...parts import Rows
@@ -178,9 +174,10 @@ def noise_between_neighbours(rows: Rows) -> float:
 
     A clean table then starts sharp, and keeps fine structure that a blurred start would lose.
     """
-    holed = rows.values if rows.observed is None else rows.values / rows.observed
-    values = holed[:: max(len(holed) // 1000, 1)].double().cpu().numpy()
-    squares = nan_euclidean_distances(values[::5], values, squared=True)
+    some = rows[:: max(len(rows) // 1000, 1)]
+    values = some.values.double().cpu().numpy()
+    squares = pairwise_distances(values[::5], values)  # Few shared cells would agree by chance.
     np.fill_diagonal(squares[:, ::5], np.inf)
-    nearest = np.where(np.isnan(squares), np.inf, squares).min(1)
-    return float(np.clip(np.median(nearest) / (2 * values.shape[1]), 3e-3, 0.5))
+    holed = values if some.observed is None else np.where(some.observed.cpu(), values, np.nan)
+    apart = np.ma.masked_invalid(holed[::5] - holed[squares.argmin(1)]) ** 2
+    return float(np.clip(np.median(apart.mean(1).filled(np.inf)) / 2, 3e-3, 0.5))

@@ -22,12 +22,12 @@ from .schedule import Schedule
 from .workers import Workers
 
 _RECOVERIES, _MANY_ROWS = 3, 100_000
-_COOLING_ROWS, _MOST_EXTRA_COOLING = 120_000, 300
-_REFIT_ROWS, _LAST_REFIT_ROWS = 1500, 8000
+_COOLING_ROWS, _COOLING_PASSES, _MOST_COOLING = 120_000, 72, 1800
+_REFIT_ROWS, _LAST_REFIT_ROWS = 1000, 8000
 _DEEP_PACE = 0.3  # The rows' steps add to the hidden noise, so they are shorter there.
-_FREE_FROM = 240  # steps, after which the noise may become full though the bound still climbs
+_FREE_FROM = 168  # steps, after which the noise may become full though the bound still climbs
 _FULL_SLACK = 3  # The bound then creeps up for long, as the noise takes over from the weak axes.
-_SLACK_FROM = 312  # steps, by which the gain from full noise shows in the reviews
+_SLACK_FROM = 240  # steps, by which the gain from full noise shows in the reviews
 _LATE = 240  # passes, past which that slack grows
 _ADAPT_EVERY = 16  # steps, which together cost about as much as one adaptation
 State = tuple[dict[str, Any], dict[str, Tensor]]
@@ -57,7 +57,7 @@ class Trainer:
         per_pass = self.batches.per_pass
         period = per_pass * math.ceil(24 / per_pass)
         # The fewer the rows, the noisier a step and the more a slow cooling gains.
-        most = _MOST_EXTRA_COOLING * min(per_pass, 6)
+        most = min(_COOLING_PASSES * per_pass**2, _MOST_COOLING)
         cooling = max(period, min(_COOLING_ROWS // min(batch_size, len(table)), most))
         self.schedule = Schedule(max_iter, tolerance, period, cooling)
         self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
