@@ -99,5 +99,5 @@ class Bank:
 
 
 def shift(error: np.ndarray, std: np.ndarray, unit: float) -> np.ndarray:
-    """From spreads to the data's units. A square runs away, so one spread or deviation is most."""
-    return error.clip(-1, 1) * np.minimum(std, unit)
+    """From spreads to data units. A square runs away, so three spreads or deviations are most."""
+    return error.clip(-3, 3) * np.minimum(std, unit)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.tree import ExtraTreeRegressor
 
-_TREES, _BAG = 48, 0.6
+_TREES, _BAG, _CELLS_A_TERM = 48, 0.6, 10
 _FARTHEST, _RIDGE = 4, 0.01  # spreads that an error counts for; a share of the donors' weight
 
 
@@ -96,12 +96,15 @@ def _quadratic(cells: np.ndarray) -> np.ndarray:
 
 
 def trend(terms: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Slopes of errors on terms, shrunk to the part that predicts an error that was left out."""
-    errors = errors.clip(-_FARTHEST, _FARTHEST)
-    inverse = np.linalg.pinv(terms.T @ terms + _RIDGE * np.eye(terms.shape[1]))
-    slopes, leverage = inverse @ terms.T @ errors, ((terms @ inverse) * terms).sum(1)
-    others = (terms @ slopes - leverage * errors) / (1 - leverage).clip(1e-9)
-    return slopes * np.clip(others @ errors / (others @ others or 1), 0, 1)
+    """Slopes of errors on terms, shrunk by James and Stein's rule for the terms that cells lack.
+
+    Shrinkage biases a pooled analysis, so a regression with enough cells for each term has none.
+    """
+    errors, (n_cells, size) = errors.clip(-_FARTHEST, _FARTHEST), terms.shape
+    slopes = np.linalg.pinv(terms.T @ terms + _RIDGE * np.eye(size)) @ terms.T @ errors
+    fitted, spare = terms @ slopes, max(size - n_cells / _CELLS_A_TERM, 0)
+    chance = spare * np.square(errors - fitted).sum() / max(n_cells - size, 1)
+    return slopes * max(1 - chance / (fitted @ fitted or 1), 0) * (n_cells > size)
 
 
 def best_share(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pyro_qep import QEPLVM, QEPImputer, plots, pool
 from pyro_qep.data import wild
-from pyro_qep.estimators.donors import best_share, best_share_of_chances
+from pyro_qep.estimators.donors import best_share, best_share_of_chances, trend
 from pyro_qep.kinds import Columns, Limits
 
 SMALL = {"n_inducing": 5, "max_iter": 3, "init": "pca", "verbose": False}
@@ -95,6 +95,15 @@ def test_the_share_of_a_true_mixture_is_found():
     sure = np.eye(2)[np.zeros(2000, int)]
     assert best_share_of_chances(truth > 3, sure, 1 - sure) == pytest.approx((truth > 3).mean())
     assert best_share_of_chances(np.ones(9), sure[:9], 1 - sure[:9]) == 0.9
+
+
+def test_a_trend_is_least_squares_with_enough_cells_and_shrunk_without():
+    generator = np.random.default_rng(0)
+    terms, errors = generator.normal(size=(100, 40)), generator.uniform(-1, 1, 100)
+    few, many = (np.linalg.lstsq(part, errors)[0] for part in (terms[:, :5], terms))
+    np.testing.assert_allclose(trend(terms[:, :5], errors), few, atol=1e-4)
+    assert rms(trend(terms, errors)) < 0.7 * rms(many)
+    assert not trend(terms[:30], errors[:30]).any()
 
 
 def test_a_level_follows_a_column_that_the_latent_space_leaves_to_the_noise():
