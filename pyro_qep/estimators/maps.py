@@ -12,9 +12,11 @@ from ..inference.layout import MOST_ROWS, Layout, lay_out
 from .fit import Fit
 from .methods import Methods
 
+_CELLS = 2  # the width of the cells, over that of the embedding
+
 
 class Map:
-    """Rows are neighbours by their embedding and by their cells, which count equally.
+    """Rows are neighbours by their embedding and by their cells.
 
     The cells hold what a few axes cannot. They are left out if the training table was not kept, or
     if the prior tells the rows apart, as it does in time.
@@ -25,7 +27,7 @@ class Map:
         some = np.argsort(embedding[:, 0], kind="stable")[:: -(-len(embedding) // MOST_ROWS)]
         points = embedding[some]
         cells = self._cells(points, None if table is None else table.subset(some))
-        self.weight = 0.0 if table is None else _width(points) / (_width(cells) or np.inf)
+        self.weight = 0.0 if table is None else _CELLS * _width(points) / (_width(cells) or np.inf)
         both = np.c_[points, self.weight * cells] if self.weight else points
         places = lay_out(both, cells) if fit.places is None else fit.places
         self.layout, self.of_embedding = Layout(both, places), Layout(points, places)
