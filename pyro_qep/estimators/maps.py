@@ -9,6 +9,7 @@ from ..data.arrays import to_numpy
 from ..data.side import outside_inference_mode, with_side
 from ..data.table import Table, blocks, read
 from ..inference.layout import MOST_ROWS, Layout, lay_out
+from .censoring import unknown
 from .fit import Fit
 from .methods import Methods
 
@@ -19,7 +20,7 @@ class Map:
     """Rows are neighbours by their embedding and by their cells.
 
     The cells hold what a few axes cannot. They are left out if the training table was not kept, or
-    if the prior tells the rows apart, as it does in time.
+    if the rows do not each have the same prior, as in time.
     """
 
     def __init__(self, fit: Fit, embedding: np.ndarray) -> None:
@@ -40,7 +41,8 @@ class Map:
         if table is not None:
             if "covariates" in table.side:
                 fitted = fit.decode(latent, covariates=table.side["covariates"])[0] + shift
-            errors = np.nan_to_num(read(fit.schema.tamed(table).source, slice(None)) - fitted)
+            table = fit.schema.tamed(table)
+            errors = np.where(unknown(table), 0, read(table.source, slice(None)) - fitted)
             errors[:, fit.schema.columns.raw] = 0
             found = found + errors
         return (found - fit.schema.center) / fit.schema.units
