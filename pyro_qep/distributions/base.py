@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 from pyro.distributions import Delta, Independent, MaskedDistribution, TorchDistribution
+from pyro.distributions.util import broadcast_shape
 from torch import Tensor
 from torch.distributions import constraints, register_kl
 
@@ -66,7 +67,7 @@ class QExponentialBase(TorchDistribution):
         event_shape = torch.Size(event_shape)  # Pyro's provenance tensors give tuples.
         ranks = ranks | {"loc": len(event_shape), "q": 0}
         batches = (x.shape[: max(x.dim() - ranks[name], 0)] for name, x in parameters.items())
-        batch_shape = torch.broadcast_shapes(*batches)
+        batch_shape = torch.Size(broadcast_shape(*batches))  # torch's own would import SymPy.
         self.__dict__.update(parameters)
         self.loc = parameters["loc"].expand(batch_shape + event_shape)
         self.q = parameters["q"].expand(batch_shape)
@@ -118,7 +119,7 @@ class QExponentialBase(TorchDistribution):
         density = torch.where(at_loc, peak, radial.log_density(log_r, d, q, stretch))
         density = density.masked_fill(self._is_infinite(value), -math.inf)
         density = (density - self.transform.root.log_det()).to(self.loc.dtype)
-        return density.expand(torch.broadcast_shapes(density.shape, self.batch_shape))
+        return density.expand(broadcast_shape(density.shape, self.batch_shape))
 
     def _check_datum(self, value: Tensor) -> None:
         """One vector alone passes: that is a process's data, which its mean does not reach."""

@@ -6,6 +6,7 @@ and the column's own values in rows that share leaves with the gap's row in rand
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
 _TREES, _BAG, _CELLS_A_TERM = 48, 0.6, 10
@@ -31,10 +32,11 @@ class Donors:
         self.bags = np.random.default_rng(0).random((_TREES, len(filled))) < _BAG
         target = (self.values - self.values.mean()) / (self.values.std() or 1)
         target = self.values[:, None] == np.unique(self.values) if leveled else target
-        self.trees = [
-            ExtraTreeRegressor(random_state=t).fit((given, filled)[t % 2][bag], target[bag])
-            for t, bag in enumerate(self.bags)
-        ]
+        with config_context(skip_parameter_validation=True):
+            self.trees = [
+                ExtraTreeRegressor(random_state=t).fit((given, filled)[t % 2][bag], target[bag])
+                for t, bag in enumerate(self.bags)
+            ]
         self.members = self._leaves(given, filled).T.tocsr()
 
     def _leaves(self, *views: np.ndarray) -> sparse.csr_array:

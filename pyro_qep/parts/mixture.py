@@ -11,7 +11,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 from torch.linalg import solve_triangular, vecdot
-from torch.nn.functional import pad
+from torch.nn.functional import linear, pad
 
 from ..distributions.radial import LOG_2PI
 from .draws import Generator, choose, normal_like
@@ -42,7 +42,8 @@ class Mixture:
     def log_terms(self, first: Tensor, second: Tensor) -> Tensor:
         """E log(weight times density) of each part, from E x and the flattened E x x^T."""
         pull, constant = self._natural
-        return first @ pull.T - second @ self.precisions.flatten(1).T / 2 + constant
+        slopes = torch.cat([pull, self.precisions.flatten(1) / -2], 1)
+        return linear(torch.cat([first, second], -1), slopes, constant)
 
     def log_density(self, X: Tensor) -> Tensor:
         X = X[..., : self.means.size(1)]
