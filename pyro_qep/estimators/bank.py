@@ -92,7 +92,7 @@ class Bank:
             return donors, best_share_of_chances(truth, chances[tried, j], theirs), None
         terms, spread = donors.terms(filled), std[tried, j]
         slopes = trend(terms, (truth - mean[tried, j]) / np.where(spread > 0, spread, 1))
-        draws[:, tried, j] += shift(terms @ slopes, spread, self.fit.schema.units[j])
+        draws[:, tried, j] += shift(terms @ slopes[1], spread, self.fit.schema.units[j])
         ours = self.fit.schema.possible(draws)[:, tried, j]
         theirs = donors.quantiles(weights, generator.random(ours.shape), generator)
         return donors, best_share(truth, ours, theirs), slopes

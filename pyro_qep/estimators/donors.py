@@ -98,15 +98,16 @@ def _quadratic(cells: np.ndarray) -> np.ndarray:
 
 
 def trend(terms: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Slopes of errors on terms, shrunk by James and Stein's rule for the terms that cells lack.
+    """Slopes of errors on terms, [2, P]: those for one best value, and those for draws.
 
-    Shrinkage biases a pooled analysis, so a regression with enough cells for each term has none.
+    The first are shrunk by James and Stein's rule. Shrinkage biases a pooled analysis, so the
+    second are shrunk only for the terms that the cells do not suffice for.
     """
     errors, (n_cells, size) = errors.clip(-_FARTHEST, _FARTHEST), terms.shape
     slopes = np.linalg.pinv(terms.T @ terms + _RIDGE * np.eye(size)) @ terms.T @ errors
-    fitted, spare = terms @ slopes, max(size - n_cells / _CELLS_A_TERM, 0)
+    fitted, spare = terms @ slopes, np.array([size, max(size - n_cells / _CELLS_A_TERM, 0)])
     chance = spare * np.square(errors - fitted).sum() / max(n_cells - size, 1)
-    return slopes * max(1 - chance / (fitted @ fitted or 1), 0) * (n_cells > size)
+    return np.outer((1 - chance / (fitted @ fitted or 1)).clip(0) * (n_cells > size), slopes)
 
 
 def best_share(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> float:

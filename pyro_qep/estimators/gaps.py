@@ -24,7 +24,7 @@ def _has_donors(fit: Fit) -> bool:
 
 def _donated(fit: Fit, table: Table, law: Law, leveled: bool) -> Iterator[list[Any]]:
     """For each continuous column with donors, or each of levels: its gaps, the donors, and for each
-    gap their weights and share; without levels, its regression terms and the model's likely error.
+    gap their weights and share; without levels, its regression terms and both trends' shifts.
     """
     if (training := fit.training) is None or not _has_donors(fit):
         return
@@ -38,7 +38,7 @@ def _donated(fit: Fit, table: Table, law: Law, leveled: bool) -> Iterator[list[A
         found = [(rows, j), donors, donors.weights(given, filled), share * donors.reach(filled)]
         if not leveled:
             terms = donors.terms(filled)
-            found += terms, shift(terms @ slopes, law.std[rows, j], fit.schema.units[j])
+            found += terms, shift(slopes @ terms.T, law.std[rows, j], fit.schema.units[j])
         yield found
 
 
@@ -52,7 +52,7 @@ def moments(fit: Fit, table: Table, scoring: str) -> list[np.ndarray]:
         squares = kind.likelihood([kind], None).spread(torch.tensor(own))
         chances[cells], mean[cells], std[cells] = own, own.argmax(1), squares.sqrt()
     for cells, donors, weights, share, doubt, error in _donated(fit, table, law, leveled=False):
-        mean[cells] += error
+        mean[cells] += error[0]
         mean[cells[0]] = fit.schema.inside(mean[cells[0]])
         unit = table.scale[cells[1]]
         values = (donors.values - donors.values[0]) / unit
@@ -80,7 +80,7 @@ def draws(fit: Fit, table: Table, scoring: str, n_draws: int, seed: Any) -> np.n
         freedom = len(donors.values)
         errors += generator.normal(size=(count, doubt.shape[1])) @ doubt.T
         errors *= np.sqrt(freedom / generator.chisquare(freedom, (count, 1)))
-        ours = mean[rows, j] + error + std[rows, j] * errors
+        ours = mean[rows, j] + error[1] + std[rows, j] * errors
         theirs = donors.quantiles(weights, levels, generator)
         found[:, rows, j] = np.where(choices[:, rows] < share, theirs, ours)
     return fit.schema.possible(found[:n_draws])

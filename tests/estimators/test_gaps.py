@@ -101,8 +101,9 @@ def test_a_trend_is_least_squares_with_enough_cells_and_shrunk_without():
     generator = np.random.default_rng(0)
     terms, errors = generator.normal(size=(100, 40)), generator.uniform(-1, 1, 100)
     few, many = (np.linalg.lstsq(part, errors)[0] for part in (terms[:, :5], terms))
-    np.testing.assert_allclose(trend(terms[:, :5], errors), few, atol=1e-4)
-    assert rms(trend(terms, errors)) < 0.7 * rms(many)
+    best, drawn = trend(terms[:, :5], errors)
+    np.testing.assert_allclose(drawn, few, atol=1e-4)
+    assert rms(best) < rms(few) and rms(trend(terms, errors)[1]) < 0.7 * rms(many)
     assert not trend(terms[:30], errors[:30]).any()
 
 
