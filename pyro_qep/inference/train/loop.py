@@ -23,6 +23,7 @@ from .workers import Workers
 
 _RECOVERIES, _MANY_ROWS = 3, 100_000
 _COOLING_ROWS, _COOLING_PASSES, _MOST_COOLING = 120_000, 72, 1800
+_LINEAR_COOLING = 300  # passes. That kernel's bound is flat, so spare axes fade slowly.
 _REFIT_ROWS, _LAST_REFIT_ROWS = 1000, 8000
 _DEEP_PACE = 0.3  # The rows' steps add to the hidden noise, so they are shorter there.
 _FREE_FROM = 168  # steps, after which the noise may become full though the bound still climbs
@@ -57,7 +58,8 @@ class Trainer:
         per_pass = self.batches.per_pass
         period = per_pass * math.ceil(24 / per_pass)
         # The fewer the rows, the noisier a step and the more a slow cooling gains.
-        most = min(_COOLING_PASSES * per_pass**2, _MOST_COOLING)
+        passes = _LINEAR_COOLING if self.model.decoder.linear else _COOLING_PASSES
+        most = min(passes * per_pass**2, _MOST_COOLING)
         cooling = max(period, min(_COOLING_ROWS // min(batch_size, len(table)), most))
         self.schedule = Schedule(max_iter, tolerance, period, cooling)
         self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
