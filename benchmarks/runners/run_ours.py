@@ -16,7 +16,8 @@ def snapshot(**options: float) -> QEPLVM:
     lvm.set_params(noise="shared", standardize="global", random_state=job.seed)
     model = lvm.fit(job.Y).model_
     kernel = model.decoder.kernel
-    parts = lvm.latent_mean_, lvm.latent_std_, model.decoder.inducing
+    # The bound is of the guide, whose spreads lack the joint motions that latent_std_ has.
+    parts = *lvm._fit.posterior.moments, model.decoder.inducing
     job.record(*parts, kernel.lengthscale, kernel.variance, model.noise.variance())
     return lvm
 
