@@ -1,8 +1,9 @@
 """From a table and options to a ``Fit``: standardise, train the pair, and read the result."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -110,14 +111,16 @@ def _fingerprint(given: dict[str, Any], table: Table) -> str:
     return digest.hexdigest()
 
 
-def _inspected(schema: Schema, settings: Settings, table: Table, encoder: bool) -> QEPLVMGuide:
+def _inspected(
+    schema: Schema, settings: Settings, warn: Callable[[str], None], table: Table, encoder: bool
+) -> QEPLVMGuide:
     guide = settings.pair(schema, table, encoder)
     model = guide.model
     if schema.side.extra and (model.plain or not model.takes_extra):
         raise ValueError("extra needs a model_class of your own, whose forward takes extra=")
     few = np.arange(13 if len(table) != 13 else 12) % len(table)  # Not as many as the table has.
     for note in inspect(model, table.rows(few, model.origin)[:]):
-        advice.warn(note)
+        warn(note)
     if settings["latent_prior"] == "mixture" and not (model.latents.alike and model.stock):
         raise ValueError(
             "latent_prior='mixture' cannot go with prior_mean, prior_std, time, coupling='joint', "
@@ -162,7 +165,7 @@ def train(schema: Schema, settings: Settings, table: Table, warm: QEPLVMGuide | 
         )
     shallow = partial(settings.pair, schema, encoder=False, shallow=True)
     fitting = Fitting(
-        build=partial(_inspected, schema, settings),
+        build=partial(_inspected, schema, settings, cache(advice.warn)),  # once for all starts
         shallow=shallow if settings["hidden"] else None,
         init=init,
         encoder=settings["encoder"],

@@ -110,8 +110,9 @@ def test_labels_kept_outside_the_model_are_left_out_of_new_rows():
                 "label", dist.Normal(latents(self, Y, index)[:, 0], 0.1).to_event(1), obs=own
             )
 
-    with pytest.warns(match="fails on new rows"):
+    with pytest.warns(match="fails on new rows") as caught:
         lvm = estimator(Closed).fit(table)
+    assert sum("fails on new rows" in str(warning.message) for warning in caught) == 1
     assert np.corrcoef(lvm.latent_mean_[:, 0], label)[0, 1] > 0.95
     rebuilt = lvm.inverse_transform(lvm.transform(table[:30]))
     assert rms(rebuilt - table[:30]) < rms(table.std(0)) / 2  # A fit that ignored X would have 1.
