@@ -10,6 +10,7 @@ import pytest
 from helpers import curve, mixed, quick, rms
 from matplotlib.figure import Figure
 from scipy import stats
+from sklearn import datasets
 
 from pyro_qep import QEPLVM
 from pyro_qep.cli import main
@@ -144,7 +145,10 @@ def test_validate(tmp_path, capsys):
     assert {"validation.csv", "validation.png", "nuts.nc"} <= set(os.listdir(tmp_path))
 
 
-def test_demo(tmp_path):
+@pytest.mark.usefixtures("hurried")
+def test_demo(tmp_path, monkeypatch):
+    few = [part[:150] for part in datasets.load_digits(return_X_y=True, as_frame=True)]
+    monkeypatch.setattr(datasets, "load_digits", lambda **_: few)
     assert run("demo", "--out", tmp_path, *QUICK, "--max-iter", 10) == 0
     assert pd.read_csv(tmp_path / "embedding.csv")["digit"].nunique() == 10
 

@@ -31,6 +31,7 @@ def assert_rate(p_values, rate, n_train):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.usefixtures("hurried")
 @parametrize_with_checks([QEPOutlierDetector(**TINY)])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)

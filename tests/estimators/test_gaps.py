@@ -193,6 +193,7 @@ def test_a_wide_survey_is_not_taken_for_counts():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.usefixtures("hurried")
 @parametrize_with_checks([QEPImputer(1, q=2, noise="shared", **SMALL | {"max_iter": 1})])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)

@@ -48,6 +48,7 @@ def tried(pair):
     return pair != ("cell", "joint")
 
 
+@pytest.mark.usefixtures("hurried")
 @pytest.mark.parametrize("names", list(filter(tried, combinations(FEATURES, 2))), ids="+".join)
 def test_a_pair_works_or_is_refused_by_name(names, tmp_path):
     (first, options, side), (second, more, further) = (FEATURES[name] for name in names)

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from pyro_qep import QEPLVM, QEPClassifier
 from pyro_qep.data.side import NAMES
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("hurried")]
 TABLE, _, POSITION = curve(36)
 GAPS = np.arange(TABLE.size).reshape(TABLE.shape) % 13 == 0
 SMALL = {"n_inducing": 5, "max_iter": 4, "random_state": 0, "verbose": False}

@@ -113,6 +113,7 @@ def test_ctrl_c_keeps_the_best_state(monkeypatch, step):
 @pytest.mark.parametrize(
     "options", [{}, {"batch_size": 30}, {"batch_size": 50, "encoder": True}], ids=str
 )
+@pytest.mark.usefixtures("hurried")
 def test_resuming_gives_the_same_result(tmp_path, monkeypatch, options):
     options = options | {"max_iter": 130, "tol": 0}
     whole = quick(TABLE, **options)
