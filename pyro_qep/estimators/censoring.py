@@ -110,6 +110,7 @@ def trained(train: Callable[..., Fit], schema: Schema, settings: Settings, table
     generator = np.random.default_rng(0)  # The same in every worker, and after a checkpoint.
     given = settings.given | {"encoder": False}
     fit = train(schema, replace(settings, given=given), found.holding(found.start(generator)))
+    schema, settings = fit.schema, replace(settings, constant=fit.settings.constant)
     given |= {"checkpoint": None, "max_iter": min(settings["max_iter"], _STEPS)}
     for left in reversed(range(_ROUNDS)):
         if fit.course.interrupted:

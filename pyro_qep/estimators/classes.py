@@ -194,7 +194,8 @@ def _fit_class(lvm: QEPLVM, rows: np.ndarray, schema: Schema, earlier: QEPLVM | 
     if earlier is None:
         count, mean, _ = column_moments(rows)
         schema = replace(schema, center=np.where(count > 0, mean, schema.center))
-        fit = training.train(schema, settings, schema.table(rows, gaps))
+        # The classes' densities can be compared only if all are over the same columns.
+        fit = training.train(schema, settings, schema.table(rows, gaps), seek_constants=False)
     elif not (added := 1 - len(earlier.embedding_) / len(rows)):
         return earlier
     else:

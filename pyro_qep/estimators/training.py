@@ -139,8 +139,18 @@ def _less_constants(schema: Schema, settings: Settings, table: Table) -> tuple[S
     return replace(schema, scale=scale), replace(settings, constant=tuple(constant))
 
 
-def train(schema: Schema, settings: Settings, table: Table, warm: QEPLVMGuide | None = None) -> Fit:
-    """Train on a checked table, from the starts or from the pair ``warm``."""
+def train(
+    schema: Schema,
+    settings: Settings,
+    table: Table,
+    warm: QEPLVMGuide | None = None,
+    *,
+    seek_constants: bool = True,
+) -> Fit:
+    """Train on a checked table, from the starts or from the pair ``warm``.
+
+    A warm pair has its layers already, so ``settings`` must then name its constant columns.
+    """
     workers, init = Workers(settings["distributed"]), settings["init"]
     if settings["distributed"]:
         options.layer_class(settings["coupling"]).refuse("distributed=True")
@@ -155,14 +165,10 @@ def train(schema: Schema, settings: Settings, table: Table, warm: QEPLVMGuide | 
         seed = checkpoint.seed(seed)
     order = np.arange(len(table))
     if not (checkpoint and checkpoint.older):
-        order, (schema, settings) = (
-            canonical.row_order(table),
-            _less_constants(schema, settings, table),
-        )
-        table, init = (
-            replace(table, scale=schema.scale),
-            init if isinstance(init, str) else init[order],
-        )
+        if seek_constants and warm is None:
+            schema, settings = _less_constants(schema, settings, table)
+        order, table = canonical.row_order(table), replace(table, scale=schema.scale)
+        init = init if isinstance(init, str) else init[order]
     shallow = partial(settings.pair, schema, encoder=False, shallow=True)
     fitting = Fitting(
         build=partial(_inspected, schema, settings, cache(advice.warn)),  # once for all starts

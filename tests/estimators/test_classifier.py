@@ -30,6 +30,17 @@ def test_curved_classes_with_text_labels(moons):
         moons[0].sample("left")
 
 
+def test_columns_that_only_one_class_holds_constant_have_densities_too():
+    X, y = make_moons(60, noise=0.07, random_state=0)
+    rare = np.eye(60)[:, y == 0]  # Some vary only in the rows held out for calibration.
+    X = np.c_[X, rare, y * X[:, 0]]
+    found = [
+        make(noise="column", max_iter=10, scoring="elbo").fit(unit * X, y).class_scores(unit * X)
+        for unit in (1, 1024)
+    ]
+    np.testing.assert_allclose(found[0] - found[1], X.shape[1] * np.log(1024), atol=0.01)
+
+
 def test_gaps_and_the_prior(moons):
     assert list(moons[0].predict([[np.nan, 1.0], [np.nan, -0.5]])) == ["up", "down"]
     X, y = moons[1][:100].copy(), np.arange(100) < 25

@@ -21,7 +21,7 @@ SMALL = {"n_inducing": 6, "max_iter": 12, "init": "pca", "verbose": False}
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.usefixtures("hurried")
-@parametrize_with_checks([QEPLVM(2, **SMALL), QEPClassifier(1, q=2, **SMALL | {"max_iter": 3})])
+@parametrize_with_checks([QEPLVM(2, **SMALL), QEPClassifier(1, q=2, **SMALL)])
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
 

@@ -12,7 +12,8 @@ from pyro_qep import QEPLVM
 
 TABLE, _, POSITION = curve(24)
 TABLE[:, 4], TABLE[:, 5] = TABLE[:, 4] > np.median(TABLE[:, 4]), np.arange(24) % 5
-BELOW = -1 * ((np.median(TABLE[:, 1]) > TABLE) & (np.arange(6) == 1))
+TABLE = np.c_[TABLE, np.full(24, 2.0)]  # A constant column must go with everything.
+BELOW = -1 * ((np.median(TABLE[:, 1]) > TABLE) & (np.arange(7) == 1))
 FEATURES = {  # The word that a refusal must hold, options, and side information.
     "gaps": ("missing", {}, {}),
     "batch_size": ("batch_size", {"batch_size": 12}, {}),
@@ -28,7 +29,7 @@ FEATURES = {  # The word that a refusal must hold, options, and side information
     "jumps": ("time", {"dynamics": "jumps"}, {"time": POSITION, "sequence": np.arange(24) % 3}),
     "likelihood": ("likelihood", {"likelihood": {4: "binary", 5: "counts"}}, {}),
     "censored": ("censored", {"scoring": "elbo"}, {"censored": BELOW}),
-    "views": ("views", {"views": {"a": [0, 2, 4], "b": [1, 3, 5]}}, {}),
+    "views": ("views", {"views": {"a": [0, 2, 4], "b": [1, 3, 5, 6]}}, {}),
 }
 
 
