@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .estimators import QEPLVM
 from .kinds.columns import position
-from .text import listed
+from .text import listed, warn
 
 
 def qep(
@@ -131,10 +131,7 @@ def _matched(matrix: Any, have: pd.Index, want: pd.Index) -> Any:
     matrix = matrix[:, places]
     if not lacking.any():
         return matrix
-    warnings.warn(
-        f"The cells lack these genes, which are taken as gaps: {listed(want[lacking])}.",
-        stacklevel=3,
-    )
+    warn(f"The cells lack these genes, which are taken as gaps: {listed(want[lacking])}.")
     if not sparse.issparse(matrix):
         return np.where(lacking, np.nan, matrix)
     gaps = sparse.csr_array(np.where(lacking, np.nan, 0)[None])[np.zeros(matrix.shape[0], int)]

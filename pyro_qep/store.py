@@ -5,7 +5,6 @@ at any time. Values that were loaded go to whichever module has their name. Valu
 module learned go only to a kernel that a model builds anew by the same call, or to a chosen name.
 """
 
-import warnings
 from collections.abc import Iterator
 from itertools import count, takewhile
 from typing import Any
@@ -20,6 +19,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from .distributions import runs
 from .parameters import announce
 from .private import replace_parameter
+from .text import warn
 
 _names: WeakKeyDictionary[nn.Module, str] = WeakKeyDictionary()
 _origins = WeakIdKeyDictionary()  # Each tensor that we stored: its transient kernel's recipe.
@@ -74,10 +74,9 @@ def _guess(module: nn.Module, role: str) -> str | None:
     names = takewhile(lambda name: name == role or name in used, _numbered(role))
     found = [n for n in names if any(_offered(*s[1:], False, True) for s in _slots(module, n))]
     if len(found) > 1:
-        warnings.warn(
+        warn(
             f"Pyro's store holds {found}, and this process could be any of them, so it takes none. "
-            "Give each process a name=, or run the model once under poutine.trace or Predictive.",
-            stacklevel=2,
+            "Give each process a name=, or run the model once under poutine.trace or Predictive."
         )
     return found[0] if len(found) == 1 else None
 
@@ -111,10 +110,9 @@ def _write(key: str, holder: Any, attribute: str, stored: Any, named: bool) -> N
     elif stored is not None and own.requires_grad and not _origins.get(stored):
         same = torch.equal(stored.to(own), own)
         if not same:
-            warnings.warn(
+            warn(
                 f"Pyro's store holds another process's values as {key!r}. This one keeps its own, "
-                "and replaces them. Clear the store between models, or give each process a name=.",
-                stacklevel=2,
+                "and replaces them. Clear the store between models, or give each process a name=."
             )
     if own.requires_grad:
         # An alias shares the numbers, and takes the weak reference that would stop a pickle.

@@ -1,13 +1,13 @@
 """Side information with one entry a row: times, sequences, exposures, and a user's own."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..text import warn
 from .arrays import to_numpy
 
 _CALENDAR = re.compile(r"(19|20)\d\d([0-4]\d|5[0-3]|(0[1-9]|1[0-2])[0-3]\d(\d\d){0,3})")
@@ -43,11 +43,10 @@ def times(given: Any, n_rows: int) -> tuple[np.ndarray, bool | str]:
         numbers = numbers.to_numpy(float, na_value=np.nan)
         _refuse(~(np.abs(numbers) < 1e100), "time is not a finite number")
         if all(_CALENDAR.fullmatch(f"{number:.15g}") for number in numbers):
-            warnings.warn(
+            warn(
                 f"Times such as {numbers[0]:.15g} look like dates, but are taken as plain numbers, "
                 "which jump at the end of a month or year. Convert them with pandas.to_datetime, "
-                "or write them like 2024-01-31.",
-                stacklevel=2,
+                "or write them like 2024-01-31."
             )
         return numbers, False
     dates = pd.to_datetime(column, utc=True, format="ISO8601", errors="coerce")

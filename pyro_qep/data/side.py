@@ -1,7 +1,6 @@
 """Side information: what users know of each row, besides its cells."""
 
 import inspect
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
@@ -12,7 +11,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from ..text import listed
+from ..text import listed, warn
 from . import by_row
 from .arrays import to_numpy
 from .frames import aligned, declared_levels, plain
@@ -102,10 +101,9 @@ class Side:
                 wanted = "dates" if self.dates is True else self.dates or "numbers"
                 raise ValueError(f"time must hold {wanted}, as in fit")
             if "sequence" in self.given and given.get("sequence") is None and n_rows > 1:
-                warnings.warn(
+                warn(
                     "The model was fitted with sequence, and these rows have none, so they are "
-                    "taken as one sequence. Pass sequence, even if it is constant.",
-                    stacklevel=2,
+                    "taken as one sequence. Pass sequence, even if it is constant."
                 )
             found["sequence"] = by_row.sequences(given.get("sequence"), n_rows)
         if "exposure" in self.given:

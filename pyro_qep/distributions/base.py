@@ -2,7 +2,6 @@
 
 import copy
 import math
-import warnings
 from typing import Any, Self
 
 import torch
@@ -11,6 +10,7 @@ from pyro.distributions.util import broadcast_shape
 from torch import Tensor
 from torch.distributions import constraints, register_kl
 
+from ..text import warn
 from . import radial, runs
 from .bounded import BoundedQExponential
 from .roots import Root
@@ -126,12 +126,11 @@ class QExponentialBase(TorchDistribution):
         moving = torch.is_grad_enabled() and self.transform.loc.requires_grad
         alone = value.numel() == self.event_shape.numel() > 1
         if moving and not value.requires_grad and not alone and (self.q != 2).any():
-            warnings.warn(
+            warn(
                 "loc is sampled or learned where a q-exponential value is observed. For q != 2 the "
                 "density is infinite or zero wherever loc meets a datum, so NUTS sticks and "
                 "optimisers end there. Observe law.with_resolution(h) instead, where h is the "
-                "least difference that matters, such as a tenth of the noise.",
-                stacklevel=3,
+                "least difference that matters, such as a tenth of the noise."
             )
 
     def with_resolution(self, resolution: Number) -> BoundedQExponential:

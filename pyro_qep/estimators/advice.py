@@ -1,7 +1,6 @@
 """What a user should be told about a table or a fit."""
 
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..data.scaling import Spreads
 from ..kinds.counts import is_count_matrix
 from ..text import listed
+from ..text import warn as warn_at_call
 from . import inputs
 from .fit import Fit
 from .schema import Schema
@@ -65,7 +65,7 @@ def check_kinds(lvm: Any, schema: Schema, source: Any) -> None:
 
 
 def warn(message: str, category: type[Warning] = FitWarning) -> None:
-    warnings.warn(message, category, stacklevel=7)
+    warn_at_call(message, category)
 
 
 def review(fit: Fit) -> None:

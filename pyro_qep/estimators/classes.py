@@ -1,7 +1,6 @@
 """What ``QEPClassifier.fit`` does: fit each class, use unlabelled rows, and calibrate."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -60,15 +59,14 @@ def fit(classifier: Any, X: Any, y: Any) -> None:
         models = fitter.fit_all(np.where(held, codes, known), classifier.max_iter, models)
     else:
         classifier.temperature_ = math.sqrt(source.shape[1])
-        message = "No class has 3 rows, so the probabilities could not be calibrated."
-        warnings.warn(message, advice.FitWarning, stacklevel=3)
+        advice.warn("No class has 3 rows, so the probabilities could not be calibrated.")
 
     classifier.estimators_, classifier._fitted_with = models, classifier.get_params(deep=False)
     classifier.n_iter_ = np.array([model.n_iter_ for model in models])
     rising = [c for c, m in zip(classifier.classes_, models, strict=True) if not m.converged_]
     if rising and classifier.tol > 0:
         message = f"The bound was still rising after max_iter steps for {listed(rising)}."
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        advice.warn(message, ConvergenceWarning)
 
 
 def _encode(y: Any, unlabeled: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,6 @@
 """Alarms at a known rate, and the cells that are to blame."""
 
 import math
-import warnings
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -76,12 +75,11 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
             raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {rate!r}")
         rank = int((np.arange(1, n_rows + 1) / (n_rows + 1) <= rate).sum())
         if not rank:
-            message = (
+            advice.warn(
                 f"A false_alarm_rate of {rate:g} needs at least {math.ceil(1 / rate) - 1:,} "
                 f"training rows, and there are {n_rows:,}. A row is flagged if it is worse than "
                 f"all of them, at a rate of about {1 / (n_rows + 1):.2g}."
             )
-            warnings.warn(message, advice.FitWarning, stacklevel=3)
         return max(rank, 1)
 
     @with_side

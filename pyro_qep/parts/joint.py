@@ -3,7 +3,6 @@
 One row has no density here, but among many it is nearly Gaussian, which is what places a new one.
 """
 
-import warnings
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,6 +14,7 @@ from torch.linalg import vecdot
 from ..data.rows import Rows
 from ..distributions import MatrixQExponential, radial
 from ..linalg import cholesky
+from ..text import warn
 from .effects import APART, purpose
 from .latents import Latents, Plate
 from .layer import Layer
@@ -132,10 +132,9 @@ class JointNoise(RowNoise):
     def __init__(self, n_columns: int, q: float | str = LEARN, **options: Any) -> None:
         super().__init__(n_columns, q, **options)
         if q == LEARN:
-            warnings.warn(
+            warn(
                 "With coupling='joint', q only rescales the kernel and the data say nothing "
-                "about it, so a learned q means nothing. Fix q, or use coupling='row'.",
-                stacklevel=3,
+                "about it, so a learned q means nothing. Fix q, or use coupling='row'."
             )
         # The fitted table's r and its number of cells, for the score of a new row.
         self.register_buffer("radius", torch.ones((), dtype=torch.float64))
