@@ -24,7 +24,7 @@ def _has_donors(fit: Fit) -> bool:
 
 def _donated(fit: Fit, table: Table, law: Law, leveled: bool) -> Iterator[list[Any]]:
     """For each continuous column with donors, or each of levels: its gaps, the donors, and for each
-    gap their weights and share; without levels, its regression terms and both trends' shifts.
+    gap their weights and share; without levels, the trend's doubt and both trends' shifts.
     """
     if (training := fit.training) is None or not _has_donors(fit):
         return
@@ -37,8 +37,10 @@ def _donated(fit: Fit, table: Table, law: Law, leveled: bool) -> Iterator[list[A
         given, filled = bank.others(table.subset(rows), law.mean[rows], j)
         found = [(rows, j), donors, donors.weights(given, filled), share * donors.reach(filled)]
         if not leveled:
-            terms = donors.terms(filled)
-            found += terms, shift(slopes @ terms.T, law.std[rows, j], fit.schema.units[j])
+            terms, scales = donors.terms(filled), (law.std[rows, j], fit.schema.units[j])
+            length = np.linalg.norm(terms, axis=1)  # A trend's doubt has the trend's own limit.
+            doubt = terms * (shift(length, *scales) / length)[:, None]
+            found += doubt, shift(slopes @ terms.T, *scales)
         yield found
 
 
@@ -57,7 +59,7 @@ def moments(fit: Fit, table: Table, scoring: str) -> list[np.ndarray]:
         unit = table.scale[cells[1]]
         values = (donors.values - donors.values[0]) / unit
         theirs, ours = weights @ values, (mean[cells] - donors.values[0]) / unit
-        variance = (1 - share) * (std[cells] / unit) ** 2 * (1 + (doubt**2).sum(1))
+        variance = (1 - share) * ((std[cells] / unit) ** 2 + ((doubt / unit) ** 2).sum(1))
         variance += share * (weights @ values**2 - theirs**2 + (1 - share) * (theirs - ours) ** 2)
         mean[cells] += share * (theirs - ours) * unit
         std[cells] = np.sqrt(variance.clip(0)) * unit
@@ -78,9 +80,9 @@ def draws(fit: Fit, table: Table, scoring: str, n_draws: int, seed: Any) -> np.n
         ranks = errors.ravel().argsort().argsort().reshape(errors.shape)
         levels = (ranks + generator.random(ranks.shape)) / ranks.size
         freedom = len(donors.values)
-        errors += generator.normal(size=(count, doubt.shape[1])) @ doubt.T
+        errors = std[rows, j] * errors + generator.normal(size=(count, doubt.shape[1])) @ doubt.T
         errors *= np.sqrt(freedom / generator.chisquare(freedom, (count, 1)))
-        ours = mean[rows, j] + error[1] + std[rows, j] * errors
+        ours = mean[rows, j] + error[1] + errors
         theirs = donors.quantiles(weights, levels, generator)
         found[:, rows, j] = np.where(choices[:, rows] < share, theirs, ours)
     return fit.schema.possible(found[:n_draws])

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pyro_qep import QEPLVM, QEPImputer, plots, pool
 from pyro_qep.data import wild
+from pyro_qep.estimators.bank import modelled
 from pyro_qep.estimators.donors import best_share, best_share_of_chances, trend
 from pyro_qep.kinds import Columns, Limits
 
@@ -127,6 +128,18 @@ def test_doubt_is_shared_within_a_table_and_grows_outside_the_range():
     assert std[1] > 5 * std[0]
     draws = np.array(lvm.sample_imputations([[30, np.nan]] * 2, 40, 0))[..., 1]
     assert np.corrcoef(draws.T)[0, 1] > 3 / 40**0.5
+
+
+def test_a_far_cell_adds_no_more_doubt_than_the_trend_can_shift():
+    table = curve(60, 3)[0]
+    lvm = quick(table, n_components=1, q=2, noise="column", max_iter=20, scoring="elbo")
+    rows = [[1e3, 0, np.nan], [-1e6, 0, np.nan]]
+    own = modelled(lvm._fit, lvm._table(rows), "elbo").std[:, 2]
+    filled, std = (part[:, 2] for part in lvm.impute(rows, return_std=True))
+    np.testing.assert_allclose(std, np.hypot(own, 3 * np.minimum(own, table[:, 2].std())), 1e-3)
+    draws = np.array(lvm.sample_imputations(rows, 40, 0))[..., 2]
+    # Six spreads of chance, and two for the trends' difference.
+    assert (np.abs(draws - filled) < 8 * std).all()
 
 
 def test_censored_cells_count_as_intervals():
