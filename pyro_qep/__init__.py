@@ -15,7 +15,7 @@ _HOMES = {
     "QExponentialWalk": "distributions",
     "QExponentialProcess": "process",
     "mcmc_to_arviz": "diagnostics",
-    "smooth": "fields",
+    "smooth": "smoothing",
     "QEPLVMModel": "lvm",
     "QEPLVMGuide": "lvm",
     "ExactQEPLVMModel": "lvm",
@@ -48,9 +48,9 @@ if TYPE_CHECKING:
         run_nuts,
         validate,
     )
-    from .fields import smooth  # noqa: F401
     from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
     from .process import QExponentialProcess  # noqa: F401
+    from .smoothing import smooth  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

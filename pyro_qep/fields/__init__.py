@@ -4,7 +4,6 @@ from .field import Field, Sites
 from .graphs import SHORTEST_SPAN, differences
 from .increments import Increments
 from .propagation import LOWEST_Q, Beliefs
-from .smoothing import smooth
 
 __all__ = [
     "LOWEST_Q",
@@ -14,5 +13,4 @@ __all__ = [
     "Increments",
     "Sites",
     "differences",
-    "smooth",
 ]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import median_filter
 
-from . import graphs
-from .fitting import Fit, Fitter
-from .observations import Continuous, Counts
-from .propagation import LOWEST_Q
+from .fields import graphs
+from .fields.fitting import Fit, Fitter
+from .fields.observations import Continuous, Counts
+from .fields.propagation import LOWEST_Q
 
 MOST_VALUES, MOST_PIXELS = 1_000_000, 512**2
 _BRIEF = 4  # A signal that is back within this many points has not changed its level.
