@@ -11,7 +11,7 @@ import pytest
 from helpers import curve, fitted, mixed, quick
 from pyro.contrib import gp
 
-from pyro_qep import QEPLVM, QEPClassifier, files
+from pyro_qep import QEPLVM, QEPClassifier, QEPOutlierDetector, files
 
 DATA = Path(__file__).parents[1] / "data"
 TABLE = pd.DataFrame(curve(30)[0], columns=list("abcdef"))
@@ -171,3 +171,53 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="no space"):
         fitted().save(path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+def saved_by_version_three(name):
+    return json.loads((DATA / "v3.json").read_text())[name]
+
+
+def test_a_detector_of_version_three_opens():
+    expected = saved_by_version_three("detector")
+    detector = QEPOutlierDetector.load(DATA / "v3_detector.qep")
+    new = mixed(5, 3)[["a", "b", "c", "answer"]].assign(level=1.0)
+    new.loc[0, "a"] = 4
+    np.testing.assert_allclose(detector.score_samples(new), expected["scores"], atol=1e-4)
+    np.testing.assert_allclose(detector.explain(new), expected["surprise"], atol=1e-4)
+    assert detector.offset_ == pytest.approx(expected["offset"], abs=1e-4)
+
+
+def test_bounds_donors_and_a_map_of_version_three_open():
+    expected = saved_by_version_three("bounds")
+    lvm = QEPLVM.load(DATA / "v3_bounds.qep")
+    holed = pd.DataFrame(curve(60, 3)[0][:8] + 2, columns=list("abc"))
+    holed.iloc[3, 0] = 500
+    holed.iloc[::2, 1] = np.nan
+    error = np.abs(lvm.impute(holed).to_numpy() - expected["filled"])
+    assert (error <= 4 * np.array(expected["spread"]) / 64**0.5 + 1e-6).all()  # 64 draws' worth
+    assert lvm.bounds == {"b": [1.0, 3.1]}
+    np.testing.assert_allclose(lvm.map_, expected["map"], atol=1e-3)
+    np.testing.assert_allclose(lvm.map(holed), expected["placed"], atol=1e-2)
+    assert lvm.to_arviz(num_samples=2).observed_data["row"][3] == "r3"
+
+
+def test_jumps_of_version_three_open():
+    expected = saved_by_version_three("jumps")
+    lvm = QEPLVM.load(DATA / "v3_jumps.qep")
+    generator = np.random.default_rng(0)
+    table = np.repeat(generator.normal(size=(2, 4)), 15, 0) + 0.05 * generator.normal(size=(30, 4))
+    np.testing.assert_allclose(lvm.jump_proba_, expected["proba"], atol=1e-5)
+    found = lvm.transform(table, time=np.arange(30))
+    np.testing.assert_allclose(found, expected["transform"], atol=1e-3)
+
+
+def test_a_classifier_of_version_three_opens():
+    found = QEPClassifier.load(DATA / "v3_classifier.qep").class_scores(curve(30)[0])
+    np.testing.assert_allclose(found, saved_by_version_three("classifier")["scores"], atol=0.01)
+
+
+def test_a_checkpoint_of_version_three_resumes_to_the_same_bound(tmp_path):
+    state = shutil.copy(DATA / "v3.ckpt", tmp_path)
+    lvm = quick(TABLE.round(6), checkpoint=state, n_inducing=4, max_iter=100, tol=0)
+    expected = saved_by_version_three("checkpoint")["history"]
+    np.testing.assert_allclose(lvm.elbo_history_, expected, atol=0.01)
