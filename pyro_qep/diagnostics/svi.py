@@ -25,7 +25,7 @@ def guide_draws(
         for layer in model.outputs:
             f, targets = marginals[layer]
             values, likelihood = f.draw(generator), layer.likelihood
-            fitted.append(likelihood.signal(values, targets))
+            fitted.append(likelihood.predictive().signal(values, targets))
             replicates.append(likelihood.sample(values, targets, generator))
             logs.append(likelihood.log_density(values, targets))
         record = {"X": X, "fitted": model.join(fitted), "Y": model.join(replicates)}

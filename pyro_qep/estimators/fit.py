@@ -50,7 +50,6 @@ class Fit:
     training: Table | None = None  # if it is small enough to keep
     row_names: list[Any] | None = None
     places: np.ndarray | None = None  # of the rows on the map, if a file held them
-    thorough: bool = False  # Older files keep their scores, and so their greater number of draws.
     memo: dict[str, Any] = field(default_factory=dict, init=False)  # of what follows from the rest
 
     @property
@@ -110,7 +109,6 @@ class Fit:
         state, kept = self.model.state_dict().values(), self.memo.get("embedder")
         if kept is None or len(state) != len(kept[0]) or not all(map(torch.equal, state, kept[0])):
             embedder = embedder_for(self.guide, torch.tensor(self.posterior.anchors))
-            embedder.thorough = self.thorough
             kept = self.memo["embedder"] = [part.clone() for part in state], embedder
         return kept[1]
 

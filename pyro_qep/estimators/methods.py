@@ -125,7 +125,7 @@ class Methods(TransformerMixin, Fitted):
         """Draw new rows, with latents from the prior. ``noise=False`` gives their decoded means."""
         options.check_count(n_samples, "n_samples")
         generator = self._fit.generator(random_state)
-        X = predict.latents(self.model_, n_samples, generator)
+        X = self._fit.embedder().prior.sample(n_samples, generator)
         if not noise:
             return self._fit.decoded_rows(X)[0]
         rows = predict.generate(self.model_, X, generator)

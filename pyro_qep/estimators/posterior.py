@@ -10,7 +10,7 @@ from ..data.table import Table
 from ..inference.fitting import ANCHORS, anchors_of
 from ..inference.rows import factors, warps
 from ..inference.rows.embed import Embedder
-from ..inference.rows.factors import Factors
+from ..inference.rows.factors import NoiseFactors
 from ..inference.rows.sequences import SequenceEmbedder, embedder_for
 from ..inference.rows.warps import Warp
 from ..inference.train import symmetries
@@ -30,7 +30,7 @@ class Posterior:
     relevance: np.ndarray
     view_relevance: np.ndarray
     warp: Warp | None = None
-    factors: Factors | None = None
+    factors: NoiseFactors | None = None
     factor_moments: np.ndarray | None = None  # [2, N, m]
 
     @property
@@ -98,7 +98,7 @@ def read(
     found = relevance(mean[:, top], std[:, top], share)
     order = np.argsort(-found, kind="stable")
     found, by_view = found[order], found[None, order]
-    if symmetries.is_free(guide):
+    if model.permutable:
         symmetries.reorder(guide, torch.from_numpy(order))
         for part in (mean, std, anchors):
             part[:] = part[:, order]
@@ -113,7 +113,9 @@ def read(
     return Posterior(moments, anchors, order, found, by_view)
 
 
-def factor_moments(found: Factors, embedder: Embedder, table: Table, X: np.ndarray) -> np.ndarray:
+def factor_moments(
+    found: NoiseFactors, embedder: Embedder, table: Table, X: np.ndarray
+) -> np.ndarray:
     like = embedder.like
     blocks = ((torch.tensor(X[b]).to(like), table.rows(b, like)) for b in embedder.blocks(len(X)))
     return torch.cat([found.at(embedder, *block) for block in blocks], 1).cpu().numpy()
@@ -133,7 +135,7 @@ def completed(found: Posterior, guide: QEPLVMGuide, table: Table, noise_axes: bo
     axes = torch.tensor(found.axis_order[: min(found.n_active, warps.MOST_AXES)])
     if len(axes) and not model.latents.side(slice(0)):
         found = replace(found, warp=warps.respond(embedder, *some(warps.MOST_ROWS), axes))
-    if noise_axes and symmetries.is_free(guide):
+    if noise_axes and model.permutable:
         rows = some(max(_FACTOR_CELLS // table.n_columns, _VIEWED_ROWS))
         if own := factors.learn(embedder, *rows, found.n_active):
             moments = factor_moments(own, embedder, table, mean)

@@ -4,7 +4,6 @@ import copy
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,7 +17,7 @@ from ..data.frames import plain, plain_labels
 from ..data.side import Covariates, Side
 from ..data.table import Table
 from ..files import PathLike, read_archive, write_archive
-from ..inference.rows.factors import Factors
+from ..inference.rows.factors import NoiseFactors
 from ..inference.rows.warps import Warp
 from ..kinds import Columns, Limits
 from ..lvm import QEPLVMGuide
@@ -34,7 +33,7 @@ Packed = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 _SCALING = "center", "scale", "units"
 _POSTERIOR = "posterior", "anchors", "axis_order", "relevance", "view_relevance"
-_OPTIONAL: dict[str, Any] = {"warp": Warp, "factors": Factors}
+_OPTIONAL: dict[str, Any] = {"warp": Warp, "factors": NoiseFactors}
 _FREE = "checkpoint", "checkpoint_every", "scoring"  # The fit is the same whatever these are.
 _OWN = "own module"
 _DICTIONARIES = "likelihood", "views", "bounds"
@@ -117,8 +116,6 @@ def pack(lvm: Fitted) -> Packed:
         "model": {
             "class": settings.model_class.__name__,
             "stock": model.stock,
-            "takes_new_rows": model.takes_new_rows,
-            "shared_sites": model.shared_sites,
         },
         "jitter": model.decoder.jitter,
         "noise": settings.noise,
@@ -137,7 +134,6 @@ def pack(lvm: Fitted) -> Packed:
         },
         "layer": schema.layer,
         "row_names": fit.row_names,
-        "thorough": fit.thorough,
     }
     arrays |= {name: getattr(schema, name) for name in _SCALING}
     arrays |= dict(zip(_POSTERIOR, vars(fit.posterior).values(), strict=False))
@@ -210,8 +206,7 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
     with warnings.catch_warnings():  # What the model warns of was said when it was fitted.
         warnings.simplefilter("ignore", UserWarning)
         guide = settings.pair(schema, outline, given["encoder"])
-    guide.model.stock, guide.model.takes_new_rows = assumed["stock"], assumed["takes_new_rows"]
-    guide.model.shared_sites = tuple(assumed.get("shared_sites", ()))
+    guide.model.stock = assumed["stock"]
     for layer in guide.model.layers:
         layer.mapping.jitter = header["jitter"]
     state = {n: torch.from_numpy(a) for n, a in arrays.items() if n[:6] in ("model.", "guide.")}
@@ -230,7 +225,7 @@ def unpack(cls: type[Model], packed: Packed, version: int, device: Any, own: dic
         header["row_names"],
         arrays.get("places"),
     )
-    return cls(**given)._hold(replace(fit, thorough=header.get("thorough", version < 3)))
+    return cls(**given)._hold(fit)
 
 
 @contextmanager

@@ -16,11 +16,11 @@ from ..parts import Likelihood
 from ..text import listed
 from .base import Kind
 from .counts import Count, is_count_matrix
-from .levels import Binary, Categorical, Ordinal
+from .levels import Binary, Category, Grade
 from .own import Own
 
 #: ``likelihood="auto"`` takes the first that recognises a column.
-KINDS = {kind.name: kind for kind in (Binary, Categorical, Count, Ordinal, Kind)}
+KINDS = {kind.name: kind for kind in (Binary, Category, Count, Grade, Kind)}
 MOST_VIEWS = 100
 _MATRIX = 25  # columns of whole numbers, from which they may all be counts, even those of 0 and 1
 
@@ -39,7 +39,7 @@ def kind_of(given: Any) -> Kind:
     if isinstance(given, Kind | Likelihood):
         return given if isinstance(given, Kind) else Own(None, given, bool(given.raw))
     name, *levels = [given] if isinstance(given, str) else given
-    if name not in KINDS or bool(levels) != issubclass(KINDS[name], Categorical):
+    if name not in KINDS or bool(levels) != issubclass(KINDS[name], Category):
         raise ValueError(
             "a column's likelihood must be one of 'continuous', 'counts', ('ordinal', n_levels), "
             f"('categorical', n_levels) or a Likelihood, not {given!r}"
@@ -189,7 +189,7 @@ def _learned(X: Any, asked: list[Any]) -> tuple[Kind, ...]:
         if isinstance(given, Likelihood):
             return own[given]
         if isinstance(given, list | tuple):
-            return Ordinal.learn(column, given)
+            return Grade.learn(column, given)
         if not isinstance(given, str) or given not in KINDS:
             raise ValueError(
                 f"likelihood must be 'auto', one of {listed(KINDS)}, a Likelihood, or a "

@@ -14,7 +14,7 @@ from .base import Kind
 _FEW_VALUES = 7
 
 
-class Categorical(Kind):
+class Category(Kind):
     name = "categorical"
     raw = True
     most = 200  # levels
@@ -78,12 +78,12 @@ class Categorical(Kind):
         return parts.Categorical([len(kind.levels) for kind in group])
 
 
-class Ordinal(Categorical):
+class Grade(Category):
     name = "ordinal"
 
     @property
     def group(self) -> Hashable:
-        return Ordinal.name
+        return Grade.name
 
     @classmethod
     def recognises(cls, column: pd.Series) -> bool:
@@ -95,7 +95,7 @@ class Ordinal(Categorical):
         return parts.Ordinal([len(kind.levels) for kind in group])
 
 
-class Binary(Ordinal):
+class Binary(Grade):
     name = "binary"
     most = 2
 

@@ -19,7 +19,7 @@ from ..parts.draws import seeded
 from ..parts.effects import APART, FIT
 from ..parts.layer import BoundedRows
 from ..parts.prior import RowPrior
-from .model import QEPLVMModel
+from .model import QEPLVMModel, RowAxis
 
 Finder = Callable[[Layer, Tensor, Rows], Marginal]  # gives a layer's f at its inputs
 Filler = Callable[[Any], Tensor]  # gives a value to a latent site that X does not reach
@@ -121,39 +121,65 @@ class Run(Messenger):
             return found
         return {x: _unfolded(x, *pair, self.shape) for x, pair in found.items()}
 
+    def _log_density(self, site: Any, variance: Tensor | None = None, scoring: str = "") -> Tensor:
+        law = site["fn"]
+        value = site["value"]
+        if isinstance(law, BoundedRows):
+            rows = law.rows if site["is_observed"] else law.rows.holding(value)
+            score = partial(law.layer.score, tight=scoring == "importance")
+            return (score if scoring else law.likelihood.expected_log_density)(law.f, rows)
+        if isinstance(law, Unit):
+            return law.log_factor
+        if isinstance(law, RowPrior):
+            found = law.log_prob(value, None if variance is None else variance.flatten(0, -2))
+            return self.model.latents.refined(value, found) if scoring else found
+        one_event = value.dim() == law.event_dim and site["mask"] is None
+        while one_event and isinstance(law, Independent):  # as by to_event over the rows
+            law = law.base_dist
+        return law.log_prob(value)
+
+    @torch.no_grad()
+    def _row_axis(self, name: str) -> RowAxis:
+        """What grows with the rows. No size could tell that, as three rows may meet three draws."""
+        if name not in self.model.row_axes:
+            shapes, plates = [], []
+            for count in (2, 3):
+                some = torch.zeros(count, dtype=torch.long, device=self.X.device)
+                X = self.model.origin.to(self.X).expand(count, -1) + 1
+                run = evaluate(self.model, X, self.rows[some], APART)
+                shapes.append(run._log_density(run.sites[name]).shape)
+                plates.append({p.name: p.size for p in run.sites[name]["cond_indep_stack"]})
+            dims = [dim for dim, sizes in enumerate(zip(*shapes, strict=True)) if sizes == (2, 3)]
+            grown = tuple(plate for plate, size in plates[0].items() if plates[1][plate] != size)
+            self.model.row_axes[name] = RowAxis(dims[0] if dims else None, grown)
+        return self.model.row_axes[name]
+
     def term(self, site: Any, variance: Tensor | None = None, scoring: str = "") -> Tensor:
         """A site's log density: one for each row, or one number if it is not the rows' own.
 
         :param variance: of X, over which the stock prior then gives its bound.
         :param scoring: ``"elbo"`` or ``"importance"``, for the scores of new rows.
         """
-        law, value, n_rows = site["fn"], site["value"], len(self.rows)
-        if isinstance(law, BoundedRows):
-            rows = law.rows if site["is_observed"] else law.rows.holding(value)
-            score = partial(law.layer.score, tight=scoring == "importance")
-            found = (score if scoring else law.likelihood.expected_log_density)(law.f, rows)
-        elif isinstance(law, Unit):
-            found = law.log_factor
-        elif isinstance(law, RowPrior):
-            found = law.log_prob(value, None if variance is None else variance.flatten(0, -2))
-            found = self.model.latents.refined(value, found) if scoring else found
+        law = site["fn"]
+        found = self._log_density(site, variance, scoring)
+        built_in = isinstance(law, BoundedRows | RowPrior) and not site["cond_indep_stack"]
+        if built_in or not found.dim():
+            axis = RowAxis(-1 if found.dim() else None, ())
         else:
-            one_event = value.dim() == law.event_dim and site["mask"] is None
-            while one_event and isinstance(law, Independent):  # as by to_event over the rows
-                law = law.base_dist
-            found = law.log_prob(value)
-        by_row = [d for d in (-1, 0) if found.dim() and found.size(d) == n_rows]
-        by_row = [] if site["name"] in self.model.shared_sites else by_row
-        plates = [p.full_size / n_rows for p in site["cond_indep_stack"] if p.size == n_rows]
-        if site["mask"] is not None or plates or site["scale"] != 1:
-            undone = math.prod(plates) if by_row else 1
+            axis = self._row_axis(site["name"])
+        undone = math.prod(
+            plate.full_size / plate.size
+            for plate in site["cond_indep_stack"]
+            if plate.name in axis.plates
+        )
+        if site["mask"] is not None or undone != 1 or site["scale"] != 1:
             found = scale_and_mask(found, site["scale"] / undone, site["mask"])
-        if not by_row:
+        if axis.dim is None:
             return found.sum() if found.dim() else found
+        if not built_in and found.shape != self.X.shape[:-1]:
+            found = found.movedim(axis.dim, 0).reshape(len(self.rows), -1).sum(1)
         if found.shape == self.shape:
             return found
-        if found.shape != self.X.shape[:-1]:
-            found = found.movedim(by_row[0], 0).reshape(n_rows, -1).sum(1)
         return found.expand(self.X.shape[:-1]).reshape(self.shape)
 
     def terms(self, names: Iterable[str] | None = None, **how: Any) -> dict[str, Tensor]:
@@ -196,20 +222,19 @@ def evaluate(
 
     A user's ``forward`` gets draws of X as further rows, so it need not broadcast.
     """
-    shape, forward = X.shape[:-1], model
+    shape = X.shape[:-1]
     if X.dim() > 2 and not model.plain:
         again = torch.arange(len(rows), device=X.device).repeat(shape[:-1].numel())
         X, rows = X.flatten(0, -2), rows.keep(shape, None, partial(rows.__getitem__, again))
     run = Run(model, X, rows, use, find, fill)
     run.shape, arguments = shape, dict(run.arguments)
     given = arguments.pop("Y"), arguments.pop("index")
-    if use == APART and not model.takes_new_rows and given[1] is None and "extra" not in arguments:
-        forward = partial(QEPLVMModel.forward, model)  # type: ignore[assignment]
+    widened = {} if model.plain else _widened(model, X.dtype)
     with run:
-        if widened := {} if forward is not model or model.plain else _widened(model, X.dtype):
+        if widened:
             torch.func.functional_call(model, widened, given, arguments)
         else:
-            forward(*given, **arguments)
+            model(*given, **arguments)
     return run
 
 

@@ -105,13 +105,14 @@ class QEPLVMGuide(nn.Module):
         for layer in model.layers:
             layer.catch_up()
         if not model.decoder.trained:
-            values = model.proxy(rows).values
+            values = model.start(rows).values
             left, sizes, _ = torch.linalg.svd(values - values.mean(0), False)
             self.start_at(left * sizes, rows)
             return
         X = model.layers[0].mapping.inducing[:, : model.n_components].to(model.origin)
         for layer in model.hidden:
-            X = torch.cat([X, layer.likelihood.decode(layer.function(X, None), rows)[0]], -1)
+            mean, _ = layer.likelihood.predictive().decode(layer.function(X, None), rows)
+            X = torch.cat([X, mean], -1)
         best = X[torch.stack([layer.chart(X)(rows) for layer in model.outputs]).sum(0).argmin(-1)]
         self.store.assign(rows, torch.cat([best, torch.full_like(best, _SPREAD).log()], -1))
 

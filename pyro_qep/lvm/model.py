@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import pyro
 import torch
@@ -20,6 +20,13 @@ from . import assembly
 from .renaming import rename
 
 _DECLARED = "param_"
+
+
+class RowAxis(NamedTuple):
+    """Where a site has the rows: in its log density, if it does, and among its plates."""
+
+    dim: int | None
+    plates: tuple[str, ...]
 
 
 class QEPLVMModel(nn.Module):
@@ -53,8 +60,6 @@ class QEPLVMModel(nn.Module):
     layers: Any  # a ModuleList of Layer: the hidden ones from the top down, then the outputs
     coupling = "row"
     stock = True  #: whether the shortcuts that assume the built-in prior hold; see ``inspect``
-    shared_sites: tuple[str, ...] = ()  #: a user's, which no number of rows can make the rows' own
-    takes_new_rows = True  #: whether ``forward`` runs on rows without an index or ``extra``
 
     def __init__(
         self,
@@ -116,6 +121,7 @@ class QEPLVMModel(nn.Module):
         nn.Module.__init__(self)
         self.latents, self.layers = latents, nn.ModuleList(layers)
         self.n_rows, self.n_columns, self.n_components = latents.n_rows, n_columns, latents.n_axes
+        self.row_axes: dict[str, RowAxis] = {}  # of a user's sites, as ``evaluate`` meets them
         self.n_covariates = max(layer.mapping.n_covariates for layer in layers)
         if self.n_covariates or not latents.exchangeable:
             self.refuse("covariates or a prior for each row")
@@ -192,6 +198,22 @@ class QEPLVMModel(nn.Module):
         return type(self).forward is _FORWARD and not has_forward_hooks(self)
 
     @property
+    def permutable(self) -> bool:
+        """Whether axes can be exchanged: nothing but the built-in parameters tells them apart."""
+        alike = self.stock and self.latents.exchangeable
+        return alike and all(layer.mapping.permutable for layer in self.layers)
+
+    @property
+    def rowwise(self) -> bool:
+        """Whether a row's cells and side information are all that places it."""
+        return self.stock and self.latents.independent
+
+    @property
+    def takes_mixture(self) -> bool:
+        """Whether a mixture of the training rows' posteriors can be the prior of new rows."""
+        return self.stock and self.latents.alike
+
+    @property
     def takes_extra(self) -> bool:
         given = inspect.signature(self.forward).parameters
         return "extra" in given or any(p.kind is p.VAR_KEYWORD for p in given.values())
@@ -218,6 +240,7 @@ class QEPLVMModel(nn.Module):
         return (rows.values[:, self.constant] != 0).to(rows.values) * -math.log(self.n_rows + 1)
 
     def refuse(self, feature: str) -> None:
+        """Raise a ``ValueError`` unless the layers factorise over rows."""
         for layer in self.layers:
             layer.refuse(feature)
 
@@ -256,12 +279,14 @@ class QEPLVMModel(nn.Module):
         kernels = dict.fromkeys(layer.mapping.kernel for layer in self.outputs)
         return [[x for x in self.outputs if x.mapping.kernel is kernel] for kernel in kernels]
 
-    def proxy(self, rows: Rows) -> Rows:
-        """The rows as roughly standardised numbers. This sets the likelihoods' first values."""
-        parts = []
-        for layer in self.outputs:
-            layer.likelihood.prepare(targets := layer.targets(self.origin, rows))
-            parts.append(layer.likelihood.proxy(targets))
+    def start(self, rows: Rows, noise: float | None = None) -> Rows:
+        """Set the likelihoods' first values, and give the rows as roughly standardised numbers.
+
+        :param noise: a guess at the variance of those numbers' noise.
+        """
+        for layer in self.hidden:
+            layer.likelihood.start(rows, noise)
+        parts = [x.likelihood.start(x.targets(self.origin, rows), noise) for x in self.outputs]
         if len(parts) == 1:
             return parts[0]
         seen = torch.cat([part.masked(torch.ones_like(part.values)) for part in parts], -1)

@@ -18,7 +18,6 @@ from ..data.rows import Rows
 from .effects import APART, purpose
 from .latents import LOWEST_Q, Latents, Plate
 from .layer import BoundedRows, Held, Layer
-from .likelihoods.base import Likelihood
 from .likelihoods.row import RowNoise
 from .mapping import SparseMapping
 from .marginal import Tangent
@@ -29,6 +28,7 @@ class DeepLatents(Latents):
     """The prior is over the first ``n_axes`` alone. The hidden layers give the rest theirs."""
 
     exchangeable = False
+    pace = 0.3  # The rows' steps add to the hidden noise, so they are shorter.
 
     def __init__(self, n_rows: int, n_axes: int, hidden: tuple[int, ...], **options: Any) -> None:
         super().__init__(n_rows, n_axes, **options)
@@ -54,10 +54,6 @@ class HiddenNoise(RowNoise):
         self.q = Shape(q, LOWEST_Q)
         self.register_buffer("ceiling", torch.full((n_columns,), 1e30, dtype=torch.float64))
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:  # type: ignore[override]
-        state.setdefault(f"{prefix}ceiling", self.ceiling)  # Format version 2 has none.
-        super()._load_from_state_dict(state, prefix, *rest)
-
     def _adjusted(self, frame: Any, variance: Tensor) -> tuple[Any, Tensor]:
         own = torch.minimum(frame.variances() * variance, self.ceiling)
         variance = own.log().mean().exp()
@@ -67,9 +63,11 @@ class HiddenNoise(RowNoise):
 class HiddenLayer(Layer):
     """It reads some of a row's latents, and explains those that follow them."""
 
-    collapses, explains_latents = False, True
+    likelihood: HiddenNoise
+    collapses = False
+    explains_latents = True
 
-    def __init__(self, mapping: SparseMapping, likelihood: Likelihood, name: str, first: int):
+    def __init__(self, mapping: SparseMapping, likelihood: HiddenNoise, name: str, first: int):
         super().__init__(mapping, likelihood, name, first=first)
         self.writes = slice(self.reads.stop, self.reads.stop + mapping.guide.value.mean.size(1))
 
@@ -92,7 +90,7 @@ class HiddenLayer(Layer):
     def hold(self) -> Held:
         """The targets' own motion joins that of f, as further rows of the slopes."""
         held, like = super().hold(), self.mapping.guide.value.mean
-        own = self.likelihood.encode(torch.eye(like.size(1)).to(like))
+        own = self.likelihood.frame.encode(torch.eye(like.size(1)).to(like))
         return replace(held, slopes=torch.cat([held.slopes, -own]))
 
     def tangent(self, X: Tensor, rows: Rows, held: Held) -> Tangent:

@@ -8,6 +8,7 @@ import numpy as np
 import pyro
 import torch
 from torch import Tensor, nn
+from torch.distributions import Distribution
 
 from ..data.rows import Rows
 from ..distributions import MultivariateQExponential, radial
@@ -36,6 +37,7 @@ class Latents(nn.Module):
 
     independent = True  #: whether the rows are
     adapts = False  #: whether its prior has a closed form to ``adopt`` from what the rows say
+    pace = 1.0  #: of each row's steps in training
     origin: Tensor
     prior_mean: Tensor | None
     prior_std: Tensor | None
@@ -89,10 +91,16 @@ class Latents(nn.Module):
         zeros = self.origin.to(rows.values).expand(len(rows), -1)
         mean, std = zeros.clone(), zeros + 1
         with torch.no_grad(), suppress(NotImplementedError):
-            law = self.prior(rows) if self.independent else self.row_prior(rows)
+            law = self._on_its_own(rows)
             mean[:, : self.n_axes] = law.mean.nan_to_num(0, 0, 0)
             std[:, : self.n_axes] = law.stddev.nan_to_num(1, 1)
         return mean, std
+
+    def _on_its_own(self, rows: Rows) -> Distribution:
+        return self.prior(rows)
+
+    def refuse(self, feature: str) -> None:
+        """Raise a ``ValueError`` if a feature that needs independent rows cannot be had."""
 
     def shuffled(self, generator: np.random.Generator) -> np.ndarray:
         """An order of the training rows, any run of which can be a minibatch."""

@@ -212,7 +212,7 @@ class Layer(nn.Module):
         change = self.mapping.change(X[..., self.reads], rows)
         if any(unread := (self.reads.start, X.size(-1) - self.reads.stop)):
             change = nn.functional.pad(change, (0, 0, *unread))
-        restrict = self.likelihood.restriction(self.targets(X, rows))
+        restrict = self.likelihood.predictive().restriction(self.targets(X, rows))
         return Tangent(change, held.slopes, held.compact, held.gain, restrict)
 
     def chart(
@@ -220,7 +220,8 @@ class Layer(nn.Module):
     ) -> Callable[[Rows], Tensor]:
         """Gives, roughly, minus twice the ``score`` of rows at anchors: [n, anchors]."""
         f = self.function(anchors, None, None if held is None else held.whitener)
-        cost = self.likelihood.rough_deviances if tight else self.likelihood.distances
+        predictor = self.likelihood.predictive()
+        cost = predictor.rough_deviances if tight else predictor.distances
         return lambda rows: cost(f, self.targets(anchors, rows), self.mapping.offset(rows))
 
 

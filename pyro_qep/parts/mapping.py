@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from ..data.rows import Rows
 from ..kernels import ARDKernel, Linear, evaluate, gram, lengthscales, make_kernel
 from ..linalg import inverse_factor
+from .clusters import k_means
 from .draws import normal_points
 from .inducing import Inducing, InducingByColumn
 from .marginal import Marginal
@@ -144,11 +145,6 @@ def spread_out(X: Tensor, lengthscale: Tensor, default: Tensor) -> Tensor:
     """Inducing inputs at centres of clusters of X, by a few Lloyd steps."""
     count = min(len(default), len(X))
     points = (X / lengthscale).double()
-    centres = points[torch.linspace(0, len(points) - 1, count).long()]
-    for _ in range(10):
-        nearest = torch.cdist(points, centres).argmin(1)
-        members = torch.bincount(nearest, minlength=count).unsqueeze(-1)
-        sums = torch.zeros_like(centres).index_add_(0, nearest, points)
-        centres = torch.where(members > 0, sums / members.clamp(min=1), centres)
+    centres = k_means(points, points[torch.linspace(0, len(points) - 1, count).long()], 10)[0]
     # The nudge separates centres that duplicate rows would put on top of one another.
     return torch.cat([centres * lengthscale + 0.01 * default[:count], default[count:]])

@@ -129,6 +129,12 @@ class TimeLatents(Latents):
     def side(self, index: Tensor | slice) -> dict[str, Tensor]:
         return {"time": self.time[index], "sequence": self.sequence[index]}
 
+    def _on_its_own(self, rows: Rows) -> TorchDistribution:
+        return self.row_prior(rows)
+
+    def refuse(self, feature: str) -> None:
+        raise ValueError(f"time and sequence cannot go with {feature}")
+
     def shuffled(self, generator: np.random.Generator) -> np.ndarray:
         """Runs of it are windows, each of which is then treated as a sequence of its own."""
         order = in_order(self.time, self.sequence)[0].cpu().numpy()

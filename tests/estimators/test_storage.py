@@ -14,6 +14,7 @@ from pyro.contrib import gp
 from pyro_qep import QEPLVM, QEPClassifier, QEPOutlierDetector, files
 
 DATA = Path(__file__).parents[1] / "data"
+SAMPLED = 2 / 128**0.5  # Two standard errors of a score from 128 weights whose spread is their mean
 TABLE = pd.DataFrame(curve(30)[0], columns=list("abcdef"))
 SIDE = {"covariates": pd.DataFrame({"batch": list("xy") * 15}), "prior_mean": curve(30)[2]}
 
@@ -69,7 +70,7 @@ def test_format_version_two_opens():
         lvm = QEPLVM.load(DATA / f"v2_{name}.qep")
         np.testing.assert_allclose(lvm.embedding_, expected[name]["embedding"])
         np.testing.assert_allclose(
-            lvm.score_samples(table, **side), expected[name]["scores"], atol=0.02
+            lvm.score_samples(table, **side), expected[name]["scores"], atol=SAMPLED
         )
 
 
@@ -102,7 +103,7 @@ def test_what_new_rows_keep_is_not_pickled_and_follows_the_model():
 def test_a_classifier_of_version_two_opens():
     expected = json.loads((DATA / "v2.json").read_text())["classifier"]
     found = QEPClassifier.load(DATA / "v2_classifier.qep").predict_proba(curve(30)[0])
-    np.testing.assert_allclose(found, expected["chances"], atol=0.01)
+    np.testing.assert_allclose(found, expected["chances"], atol=SAMPLED / 4)  # the logistic slope
 
 
 def test_a_checkpoint_of_version_two_resumes_to_the_same_bound(tmp_path):

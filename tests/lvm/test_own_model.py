@@ -100,7 +100,7 @@ def test_what_cannot_be_done_is_refused(lvm, extra, message):
         lvm.fit(curve(30)[0], extra=extra)
 
 
-def test_labels_kept_outside_the_model_are_left_out_of_new_rows():
+def test_labels_kept_outside_the_model_are_refused():
     table, label = labelled(100)
 
     class Closed(QEPLVMModel):
@@ -110,12 +110,8 @@ def test_labels_kept_outside_the_model_are_left_out_of_new_rows():
                 "label", dist.Normal(latents(self, Y, index)[:, 0], 0.1).to_event(1), obs=own
             )
 
-    with pytest.warns(match="fails on new rows") as caught:
-        lvm = estimator(Closed).fit(table)
-    assert sum("fails on new rows" in str(warning.message) for warning in caught) == 1
-    assert np.corrcoef(lvm.latent_mean_[:, 0], label)[0, 1] > 0.95
-    rebuilt = lvm.inverse_transform(lvm.transform(table[:30]))
-    assert rms(rebuilt - table[:30]) < rms(table.std(0)) / 2  # A fit that ignored X would have 1.
+    with pytest.raises(ValueError, match=r"fails on new rows.*extra="):
+        estimator(Closed).fit(table)
 
 
 def test_own_parameters_are_trained_and_saved(tmp_path):
@@ -147,6 +143,23 @@ def test_a_shared_site_is_no_rows_own_whatever_its_shape():
     table = curve(30)[0]
     lvm = estimator(Model, max_iter=5).fit(table)
     np.testing.assert_allclose(lvm.score_samples(table[:3]), lvm.score_samples(table[:5])[:3])
+
+
+@pytest.mark.parametrize("rows_first", [True, False])
+def test_a_site_with_as_many_numbers_a_row_as_there_are_rows(rows_first):
+    class Model(QEPLVMModel):
+        def forward(self, Y=None, index=None, extra=None):
+            latents(self, Y, index)
+            if extra:
+                pyro.factor("three", extra["three"] if rows_first else extra["three"].T)
+
+    table = curve(30)[0]
+    three = np.random.default_rng(0).normal(size=(30, 3))
+    lvm = estimator(Model, max_iter=5).fit(table, extra={"three": three})
+    for count in (1, 2, 3, 4):
+        found = lvm.score_samples(table[:count], extra={"three": three[:count]})
+        gain = found - lvm.score_samples(table[:count])
+        np.testing.assert_allclose(gain, three[:count].sum(1), atol=1e-6)
 
 
 def test_an_overridden_prior_counts_everywhere():
@@ -194,7 +207,8 @@ def test_an_overridden_law_replaces_the_closed_forms():
     f, rows = layer.at(torch.randn(9, 1).double(), parts.Rows.of(Y))
     exact = (dist.Normal(f.mean, 2.0).log_prob(Y) - f.variance / 8).sum(-1)
     torch.testing.assert_close(layer.likelihood.expected_log_density(f, rows), exact)
-    torch.testing.assert_close(layer.likelihood.moments(f, rows)[1], (f.variance + 4).expand(9, 6))
+    variance = layer.likelihood.predictive().moments(f, rows)[1]
+    torch.testing.assert_close(variance, (f.variance + 4).expand(9, 6))
 
 
 @pytest.mark.parametrize("noise", [parts.RowNoise, parts.CellNoise])

@@ -53,7 +53,7 @@ def test_gaps_are_marginalised_and_filled_as_in_a_gaussian(kind):
     Y, values = torch.randn(2, 5, 4).double()
     Y[[0, 1, 1, 3, 3, 3], [0, 1, 3, 0, 1, 2]] = np.nan
     rows, cells = Rows.of(Y), layer.likelihood
-    errors = Y - cells.signal(values, rows)
+    errors = Y - cells.predictive().signal(values, rows)
     seen_by = cells.see(rows)
     found = cells.log_density(values, rows).detach(), seen_by.fill(errors.nan_to_num())
     for error, density, filled in zip(errors.numpy(), *found, strict=True):

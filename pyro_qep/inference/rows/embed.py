@@ -3,7 +3,6 @@
 Nothing here is random and nothing couples rows, so a row's result does not depend on its company.
 """
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,12 +17,10 @@ from ...lvm import QEPLVMGuide, Run, evaluate
 from ...parts import Layer, Marginal, Rows
 from ...parts.effects import APART
 from ...parts.marginal import Tangent
-from ...parts.prior import RowPrior
+from .priors import PROBE, prior_of
 
 ROUNDS = 5
 _STEPS_TO_PLACE = 2
-_PROBE = math.sqrt(3)  # standard deviations, as in three-point Gauss-Hermite quadrature
-_FLATTEST = 1e-2  # the least precision of a prior that is flat or convex where a row lies
 _CELLS = 2**19
 Tangents = dict[Layer, Tangent]
 
@@ -47,11 +44,11 @@ class Embedder:
     """
 
     steps, settled = 5, 1e-2  #: of a round, and the gain in nats below which it is the last
-    thorough = False  #: whether to take the draws that files before format 3 were scored with
 
     @torch.no_grad()
     def __init__(self, guide: QEPLVMGuide, anchors: Tensor) -> None:
         self.guide, self.model, self.latents = guide, guide.model, guide.model.latents
+        self.prior = prior_of(self.model)
         self.like = self.model.origin.double()
         self.held = {layer: layer.hold() for layer in self.model.layers}
         self.anchors, self.share = anchors.to(self.like), guide.typical_share()
@@ -122,32 +119,10 @@ class Embedder:
         found = self.run(X, rows, tangents, variance).marginals.items()
         return [x.likelihood.sites(*pair).information(tangents[x]) for x, pair in found], tangents
 
-    def own_information(self, X: Tensor, variance: Tensor, rows: Rows) -> Tensor:
-        """The curvature of a user's sites and prior, by secants across the row's posterior."""
-        steps = _PROBE * variance.sqrt().T[:, :, None]
-        offsets = steps * torch.eye(X.size(-1)).to(X)[:, None]
-        with torch.enable_grad():
-            run = self.run(around := torch.cat([X + offsets, X - offsets]).requires_grad_(), rows)
-            total = run.by_row(run.own + ([] if isinstance(run.prior, RowPrior) else ["X"]))
-            total = (total + 0 * around.sum(-1)).sum()
-            ahead, behind = torch.autograd.grad(total, around)[0].chunk(2)
-        matrix = ((behind - ahead) / (2 * steps)).transpose(0, 1).nan_to_num(0, 0, 0)
-        values, vectors = torch.linalg.eigh((matrix + matrix.mT) / 2)
-        return vectors * values.clamp(min=_FLATTEST)[:, None] @ vectors.mT
-
-    def _prior_precision(self, X: Tensor, variance: Tensor, rows: Rows) -> Tensor:
-        """[n, Q, Q], of all but the layers."""
-        if self.model.stock:
-            return self.latents.row_prior(rows).precision(X, variance).diag_embed()
-        prior, own = self.run(X, rows).prior, self.own_information(X, variance, rows)
-        return (
-            own + prior.precision(X, variance).diag_embed() if isinstance(prior, RowPrior) else own
-        )
-
     def _precision(
         self, X: Tensor, variance: Tensor, rows: Rows, tangents: Tangents | None = None
     ) -> Tensor:
-        prior = self._prior_precision(X, variance, rows)
+        prior = self.prior.precision(self.run, X, variance, rows)
         return sum(self.information(X, variance, rows, tangents)[0], prior)
 
     def _tangents(self, X: Tensor, rows: Rows) -> Tangents:
@@ -188,11 +163,11 @@ class Embedder:
             found = self.run(X, rows).marginals.items()
             return torch.stack([sites[layer].misfit(*pair) for layer, pair in found]).sum(0)
 
-        offsets = torch.diag_embed(_PROBE * diagonal.rsqrt()).transpose(0, 1)
+        offsets = torch.diag_embed(PROBE * diagonal.rsqrt()).transpose(0, 1)
         points = torch.cat([X[None], X + offsets, X - offsets])
         found = torch.cat([misfit(points[group]) for group in self.groups(points)])
-        curvature = (sum(found[1:].chunk(2)) / 2 - found[0]).T * diagonal / _PROBE**2
-        prior = self._prior_precision(X, 1 / diagonal, rows).diagonal(dim1=-2, dim2=-1)
+        curvature = (sum(found[1:].chunk(2)) / 2 - found[0]).T * diagonal / PROBE**2
+        prior = self.prior.precision(self.run, X, 1 / diagonal, rows).diagonal(dim1=-2, dim2=-1)
         return (curvature + prior - diagonal).clamp(min=0)
 
     @torch.no_grad()
@@ -247,8 +222,9 @@ class Embedder:
         return torch.cat([found.mean, found.std.log()], -1)
 
     def _prior_where_empty(self, posterior: RowPosterior, rows: Rows) -> RowPosterior:
-        if isinstance(rows.count, Tensor) and self.model.stock:
-            empty, (mean, std) = rows.count == 0, self.latents.moments(rows)
+        empty = self.prior.stands_alone(rows)
+        if empty.any():
+            mean, std = self.latents.moments(rows)
             posterior.mean[empty], posterior.std[empty] = mean[empty], std[empty]
             posterior.precision[empty] = std[empty].pow(-2).diag_embed()
         return posterior

@@ -16,7 +16,7 @@ _CLEAR = 1.2  # times the edge, which the largest of white noise's eigenvalues s
 
 
 @dataclass(frozen=True)
-class Factors:
+class NoiseFactors:
     """Probabilistic PCA of the residuals, in units that match those of the latent axes."""
 
     loadings: Tensor  # [m, D]: what one unit of each adds to a standardised row
@@ -33,16 +33,8 @@ class Factors:
 
 def _residuals(embedder: Embedder, X: Tensor, rows: Rows) -> list[Tensor]:
     """The signal; the noise, with its conditional means in the gaps; and their variances."""
-    marginals, found = embedder.run(X, rows).marginals, []
-    for layer in embedder.model.outputs:
-        (f, targets), noise = marginals[layer], layer.likelihood
-        errors = unseen = signal = torch.zeros_like(targets.values)
-        if noise.kind is not None:
-            signal, seen = noise.signal(f.mean, targets), noise.see(targets)
-            errors = seen.fill(targets.values - signal)
-            if targets.observed is not None:
-                unseen = (1 - targets.observed) * seen.variances() * noise.typical()
-        found.append((signal, errors, unseen))
+    marginals = embedder.run(X, rows).marginals
+    found = [x.likelihood.predictive().residuals(*marginals[x]) for x in embedder.model.outputs]
     return [embedder.model.join(list(parts)) for parts in zip(*found, strict=True)]
 
 
@@ -60,7 +52,7 @@ def _correlated(errors: Tensor, active: int) -> bool:
 
 
 @torch.no_grad()
-def learn(embedder: Embedder, X: Tensor, rows: Rows, active: int) -> Factors | None:
+def learn(embedder: Embedder, X: Tensor, rows: Rows, active: int) -> NoiseFactors | None:
     """For as many of the spare axes as there are factors. The first ``active`` of X are in use.
 
     A unit of a factor moves a row as far as a unit of the active axes does, on average.
@@ -77,4 +69,4 @@ def learn(embedder: Embedder, X: Tensor, rows: Rows, active: int) -> Factors | N
     rest = variances[count:].mean()
     shares, directions = 1 - rest / variances[:count], directions[:count]
     parts = directions * unit, directions * shares[:, None] / unit, shares * rest / unit**2
-    return Factors(*(part.cpu() for part in parts))
+    return NoiseFactors(*(part.cpu() for part in parts))

@@ -46,8 +46,7 @@ def log_joint(embedder: Embedder, X: Tensor, rows: Rows, scoring: str) -> Tensor
 
 
 def _unless_empty(score: Tensor, embedder: Embedder, rows: Rows) -> Tensor:
-    """Under the stock prior, a row with no cell has a probability of exactly 1."""
-    return score * (rows.count > 0) if embedder.model.stock else score
+    return score * ~embedder.prior.stands_alone(rows)
 
 
 def _log_det(tril: Tensor) -> Tensor:
@@ -211,7 +210,7 @@ class RowEmbedder(Embedder):
     @property
     def quick(self) -> bool:
         """With a pool, one mode that is roughly placed does as well as three exact ones."""
-        return self.pool is not None and not self.thorough
+        return self.pool is not None
 
     def enough_for(self, scoring: str) -> Embedder:
         if scoring != "importance" or not self.quick:

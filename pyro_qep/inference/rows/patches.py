@@ -67,13 +67,14 @@ class Patches:
         self.layers, blank = [], Rows.unknown(mean, len(mean), size, {})
         for layer in model.layers:
             at = torch.arange(size) if layer.columns is None else layer.columns
-            f, likelihood = layer.mapping(mean), layer.likelihood
+            f = layer.mapping(mean)
+            predictor = layer.likelihood.predictive()
             self.layers.append((layer, at, torch.cat([f.mean, f.mean.mean(0, keepdim=True)])))
-            if likelihood.kind is not None:
+            if (scatter := predictor.scatter(f)) is not None:
                 change = (layer.mapping(mean + axes).mean - layer.mapping(mean - axes).mean) / 2
-                slopes[..., at] = likelihood.signal(change, blank).transpose(0, 1)
-                centres[:, at], self.continuous[at] = likelihood.signal(f.mean, blank), varies[at]
-                self.noise[at[:, None], at] = likelihood.scatter(f)
+                slopes[..., at] = predictor.signal(change, blank).transpose(0, 1)
+                centres[:, at], self.continuous[at] = predictor.signal(f.mean, blank), varies[at]
+                self.noise[at[:, None], at] = scatter
         self.centres, self.slopes = _with_wide(centres, slopes, self.noise)
         self.log_shares = torch.cat([weights / weights.sum(), weights.new_ones(1)]).log()[:, None]
         self._whole = self._see(self.continuous)
@@ -112,7 +113,7 @@ class Patches:
                 others.append((at, law, cells := targets.masked(law.log_prob(targets.values))))
                 logs = logs + cells.sum(-1)
             elif isinstance(offset, Tensor):
-                values[:, at] -= layer.likelihood.signal(offset, targets)
+                values[:, at] -= layer.likelihood.predictive().signal(offset, targets)
         white = values[:, seen.columns] @ seen.whitener - seen.centres
         along = white @ seen.along.mT
         squares = vector_norm(white, dim=-1).square() - vector_norm(along, dim=-1).square()

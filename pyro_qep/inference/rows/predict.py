@@ -11,23 +11,23 @@ from torch.nn.functional import pad
 
 from ...data.rows import Rows
 from ...lvm import QEPLVMModel, Run, evaluate
-from ...parts import Layer, Likelihood, Marginal
-from ...parts.draws import normal_like, normal_points, seeded
+from ...parts import Layer, Marginal
+from ...parts.draws import normal_like, normal_points
 from ...parts.effects import APART
 from ...parts.inducing import Inducing
 from ...parts.layer import BoundedRows
+from ...parts.likelihoods.predictor import Predictor
 from .embed import Embedder, RowPosterior
 from .integrals import Integral
 
 _DEEP_DRAWS = 8
-_CANDIDATES = 4096  # draws from the prior, at least, where a user's sites reweigh them
-Task = Callable[[Likelihood, Marginal, Rows], Any]
+Task = Callable[[Predictor, Marginal, Rows], Any]
 
 
 def _by_layer(run: Run, task: Task) -> list[Tensor]:
     """One or more tables [..., n, D], from what ``task`` makes of each layer's columns."""
     marginals = run.marginals
-    found = [task(layer.likelihood, *marginals[layer]) for layer in run.model.outputs]
+    found = [task(layer.likelihood.predictive(), *marginals[layer]) for layer in run.model.outputs]
     tuples = [parts if isinstance(parts, tuple) else (parts,) for parts in found]
     return [run.model.join(list(parts)) for parts in zip(*tuples, strict=True)]
 
@@ -35,7 +35,11 @@ def _by_layer(run: Run, task: Task) -> list[Tensor]:
 def _from_the_top(model: QEPLVMModel, X: Tensor, side: dict[str, Tensor], hidden: Task) -> Run:
     """A run on rows yet to be drawn. Each hidden layer's value is what ``hidden`` makes of it."""
     rows = Rows.unknown(X, len(X), model.n_columns, side)
-    return evaluate(model, X, rows, APART, fill=lambda law: hidden(law.likelihood, law.f, law.rows))
+
+    def fill(law: BoundedRows) -> Tensor:
+        return hidden(law.likelihood.predictive(), law.f, law.rows)
+
+    return evaluate(model, X, rows, APART, fill=fill)
 
 
 @torch.no_grad()
@@ -46,8 +50,8 @@ def decode(model: QEPLVMModel, X: Tensor, side: dict[str, Tensor]) -> list[Tenso
     """
 
     def decoded(normal: Tensor) -> list[Tensor]:
-        def hidden(likelihood: Likelihood, f: Marginal, rows: Rows) -> Tensor:
-            mean, variance = likelihood.decode(f, rows)
+        def hidden(predictor: Predictor, f: Marginal, rows: Rows) -> Tensor:
+            mean, variance = predictor.decode(f, rows)
             return mean + variance.sqrt() * normal[: mean.size(-1)].to(mean)
 
         return _by_layer(_from_the_top(model, X, side, hidden), lambda one, *f: one.decode(*f))
@@ -59,29 +63,9 @@ def decode(model: QEPLVMModel, X: Tensor, side: dict[str, Tensor]) -> list[Tenso
 
 
 @torch.no_grad()
-def latents(model: QEPLVMModel, count: int, generator: torch.Generator) -> Tensor:
-    """New rows' X. Where the model is not stock, its prior's draws are resampled by its sites."""
-    if model.stock:
-        return model.latents.sample(count, generator)
-    like, size = model.origin.double(), max(2 * count, _CANDIDATES)
-
-    def drawn(law: Any) -> Tensor:
-        law = law if isinstance(law, BoundedRows) else law.expand(torch.Size([size]))
-        return law.sample().to(like)
-
-    with seeded(generator, like.device):
-        side = model.latents.side(torch.randint(model.n_rows, (size,), device=like.device))
-        rows = Rows.unknown(like, size, model.n_columns, side)
-        run = evaluate(model, like.new_zeros(size, 0), rows, APART, fill=drawn)
-        if not isinstance(logs := run.by_row(run.own), Tensor):
-            return run.latents["X"][:count]
-        return run.latents["X"][torch.multinomial(logs.softmax(0), count, replacement=True)]
-
-
-@torch.no_grad()
 def generate(model: QEPLVMModel, X: Tensor, generator: torch.Generator) -> Tensor:
-    def drawn(likelihood: Likelihood, f: Marginal, rows: Rows) -> Tensor:
-        return likelihood.generate(f, rows, generator)
+    def drawn(predictor: Predictor, f: Marginal, rows: Rows) -> Tensor:
+        return predictor.generate(f, rows, generator)
 
     return _by_layer(_from_the_top(model, X, {}, drawn), drawn)[0]
 
@@ -99,7 +83,7 @@ def _averaged(embedder: Embedder, rows: Rows, integral: Integral, method: str) -
     found, first = [], embedder.run(integral.X[0], rows).marginals
     for layer in embedder.model.outputs:
         draws = ((embedder.run(X.contiguous(), rows).marginals[layer][0], w) for X, w in groups)
-        found.append(getattr(layer.likelihood, method)(draws, first[layer][1]))
+        found.append(getattr(layer.likelihood.predictive(), method)(draws, first[layer][1]))
     return found
 
 
@@ -143,7 +127,7 @@ def completion(
     for layer in embedder.model.outputs:
         f, targets = found[layer]
         f = replace(f, inducing=drawn.get(layer, f.inducing))
-        parts.append(layer.likelihood.complete(f, targets, generator))
+        parts.append(layer.likelihood.predictive().complete(f, targets, generator))
     return embedder.model.join(parts)
 
 

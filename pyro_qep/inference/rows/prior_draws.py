@@ -15,6 +15,8 @@ from ...parts.mixture import Mixture, standard
 from .embed import Embedder
 
 _CELLS = 2**18
+_MOST_POINTS = 2**12
+_PICKS = 64
 _MOST_COLUMNS = 128  # With more, a row is placed too sharply for a pool to find it.
 _TAILS = 8  # The rough likelihood may be too sure, so it gets the tails (1 + cost / 8)^-4.
 
@@ -22,8 +24,8 @@ _TAILS = 8  # The rough likelihood may be too sure, so it gets the tails (1 + co
 class Pool:
     @torch.no_grad()
     def __init__(self, embedder: Embedder) -> None:
-        most, self.picks = (2**14, 128) if embedder.thorough else (2**12, 64)
-        like, size = embedder.like, min(most, _CELLS // _width(embedder))
+        like = embedder.like
+        size = min(_MOST_POINTS, _CELLS // _width(embedder))
         generator = torch.Generator(like.device).manual_seed(0)
         self.law: Mixture = embedder.latents.mixture or standard(like)
         self.points = self.law.sample(size, generator)
@@ -41,9 +43,9 @@ class Pool:
         cost = reduce(torch.add, (chart(rows) for chart in self._charts))
         cost = cost.sub_(cost.amin(1, True)).nan_to_num_().clamp_(max=1e30)
         merit = cost.div_(_TAILS).add_(1).reciprocal_().square_().square_()
-        for most in (1, 1, self.picks):
-            merit.mul_(self.picks / merit.sum(1, True)).clamp_(max=most)
-        marks = (torch.arange(self.picks).to(merit) + 0.5).repeat(len(rows), 1)
+        for most in (1, 1, _PICKS):
+            merit.mul_(_PICKS / merit.sum(1, True)).clamp_(max=most)
+        marks = (torch.arange(_PICKS).to(merit) + 0.5).repeat(len(rows), 1)
         index = torch.searchsorted(merit.cumsum(1), marks)
         return self.points[index.T], merit.gather(1, index).log().T
 

@@ -30,7 +30,7 @@ _ADAPTING = range(1, _STEPS - 1, 2)  # First the rows leave their own modes, and
 
 
 @dataclass
-class Smoothed(RowPosterior):
+class SequencePosterior(RowPosterior):
     """``precision`` is that of each row's marginal. The rest is in time order."""
 
     chain: Chain
@@ -45,7 +45,7 @@ class Smoothed(RowPosterior):
 
 @dataclass
 class _Together(Integral):
-    posterior: Smoothed
+    posterior: SequencePosterior
 
     def draw(self, generator: torch.Generator) -> Tensor:
         return self.posterior.draw(generator)[0]
@@ -124,7 +124,7 @@ class SequenceEmbedder(Embedder):
     def _evidence(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, ...]:
         """Each row's expected log likelihood, its gradient, and its Gauss-Newton matrix."""
         matrices, tangents = self.information(X, variance, rows)
-        matrices += [] if self.model.stock else [self.own_information(X, variance, rows)]
+        matrices += self.prior.own_information(self.run, X, variance, rows)
         with torch.enable_grad():
             value = _beside_the_prior(self.run(X.requires_grad_(), rows, tangents, variance))
             return value.detach(), torch.autograd.grad(value.sum(), X)[0], sum(matrices)  # type: ignore[return-value]
@@ -153,11 +153,11 @@ class SequenceEmbedder(Embedder):
 
     def _missed(self, X: Tensor, matrix: Tensor, rows: Rows) -> list[Tensor]:
         variance = 1 / (1 + matrix.diagonal(dim1=-2, dim2=-1))
-        prior = self._prior_precision(X, variance, rows)
+        prior = self.prior.precision(self.run, X, variance, rows)
         return [self._missed_curvature(X, matrix + prior, rows).diag_embed()]
 
     @torch.no_grad()
-    def infer(self, given: Rows) -> Smoothed:
+    def infer(self, given: Rows) -> SequencePosterior:
         """Gauss-Newton steps. A row whose quadratic model fails is damped in the next one."""
         chain = self.latents.chain(given)
         rows, sequence = given[chain.order], chain.gaps.isinf().cumsum(0) - 1
@@ -193,7 +193,7 @@ class SequenceEmbedder(Embedder):
         covariance, doubt = _covariances(matrix, chain)
         squares, back = chain.innovations(X).square().sum(-1) + doubt, chain.order.argsort()
         std, precision = covariance.diagonal(dim1=-2, dim2=-1).sqrt(), torch.linalg.inv(covariance)
-        return Smoothed(X[back], std[back], precision[back], chain, matrix, squares)
+        return SequencePosterior(X[back], std[back], precision[back], chain, matrix, squares)
 
     @torch.no_grad()
     def integrate(self, rows: Rows, posterior: Any, scoring: str) -> Integral:

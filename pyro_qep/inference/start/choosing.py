@@ -65,7 +65,7 @@ def race(
     """The winner's trainer, and each start's bound when it left the race or won."""
     outline = make().model
     rows = table.rows(slice(None), outline.origin)
-    proxy = outline.proxy(rows)
+    proxy = outline.start(rows)
     noise = layouts.noise_between_neighbours(proxy)
     runners = []
     for name, points in _entrants(init, outline, proxy, seed):
@@ -74,8 +74,7 @@ def race(
         apart = len(outline.views()) > 1 and name != "given" and "prior_mean" not in rows.side
         begin = start_views if apart else QEPLVMGuide.start_at
         begin(trainer.guide, torch.tensor(points).to(rows.values), rows, _SPREAD * noise**0.5)
-        for layer in trainer.model.layers:
-            layer.likelihood.start(noise, rows)
+        trainer.model.start(rows, noise)
         runners.append(Runner(name, points.shape[1], trainer))
     bounds: dict[str, float] = {}
     for lap in _LAPS:

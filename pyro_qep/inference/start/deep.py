@@ -34,14 +34,14 @@ def deepen(shallow: Trainer, deep: Trainer, table: Table, init: Any) -> None:
         new.load_state_dict(old.state_dict())
     parts = [shallow.guide.locals(rows).chunk(2, -1)]
     with config_context(transform_output="default"):
-        reduced = layouts.prepare(shallow.model.proxy(rows), model.n_components, False, seed)
+        reduced = layouts.prepare(shallow.model.start(rows), model.n_components, False, seed)
     for layer in reversed(model.hidden):
         size, given = layer.mapping.n_inputs, init if layer is model.hidden[0] else "auto"
         points = torch.tensor(_coordinates(reduced, size, given, seed)).to(rows.values)
         loc, log_scale, lengthscale = standardised(points, size, _SPREAD)
         short = _LENGTHSCALE if size <= _MAP_AXES else math.sqrt(size)
         layer.mapping.start_at(loc, short * lengthscale)
-        layer.likelihood.start(_NOISE, rows)
+        layer.likelihood.start(rows, _NOISE)
         parts.insert(0, (loc, log_scale))
     deep.guide.store.assign(rows, torch.cat([part[half] for half in (0, 1) for part in parts], -1))
     for turn in range(2):

@@ -26,7 +26,7 @@ def start_views(guide: QEPLVMGuide, points: Tensor, rows: Rows, spread: float) -
     """
     views, blocks = guide.model.views(), []
     for layers in views:
-        parts = [x.likelihood.proxy(x.targets(points, rows)).values.double() for x in layers]
+        parts = [x.likelihood.start(x.targets(points, rows)).values.double() for x in layers]
         blocks.append(torch.cat([part - part.mean(0) for part in parts], -1))
     basis, sizes, _ = torch.linalg.svd(points.double() - points.double().mean(0), False)
     basis, sizes = basis[:, sizes > 1e-5 * sizes[0]], sizes[sizes > 1e-5 * sizes[0]] / sizes[0]

@@ -25,7 +25,6 @@ _RECOVERIES, _MANY_ROWS = 3, 100_000
 _COOLING_ROWS, _COOLING_PASSES, _MOST_COOLING = 120_000, 72, 1800
 _LINEAR_COOLING = 300  # passes. That kernel's bound is flat, so spare axes fade slowly.
 _REFIT_ROWS, _LAST_REFIT_ROWS = 1000, 8000
-_DEEP_PACE = 0.3  # The rows' steps add to the hidden noise, so they are shorter there.
 _FREE_FROM = 168  # steps, after which the noise may become full though the bound still climbs
 _FULL_SLACK = 3  # The bound then creeps up for long, as the noise takes over from the weak axes.
 _SLACK_FROM = 240  # steps, by which the gain from full noise shows in the reviews
@@ -63,7 +62,6 @@ class Trainer:
         cooling = max(period, min(_COOLING_ROWS // min(batch_size, len(table)), most))
         self.schedule = Schedule(max_iter, tolerance, period, cooling)
         self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
-        self.row_pace = _DEEP_PACE if self.model.hidden else 1.0
         self.refit_every = REFIT_EVERY * max(1, min(len(table), _REFIT_ROWS) // (4 * batch_size))
         self.refit_every *= min(1 + table.n_columns // 200, 3)
         self.survey = Survey(guide, self.batches, self.workers)
@@ -106,7 +104,7 @@ class Trainer:
             for layer in model.layers:
                 layer.mapping.constrain()
             if self.row_optimiser is not None:
-                self.row_optimiser.step(rows.index, by_row, schedule.factor * self.row_pace)
+                self.row_optimiser.step(rows.index, by_row, schedule.factor * model.latents.pace)
             total = (total * rows.scale + bound.shared) / model.n_rows
             self._recent.append(torch.stack([total, model.shape()]))
         schedule.step += 1
@@ -114,11 +112,7 @@ class Trainer:
             SequenceEmbedder(guide, model.origin[None]).adapt(self.batches.table, rows.index)
         if schedule.climbing and schedule.step % max(self.batches.per_pass, 8) == 0:
             symmetries.recentre(guide, workers)
-        if (
-            model.hidden
-            and self.row_optimiser
-            and schedule.step % max(self.batches.per_pass, 4) == 1
-        ):
+        if self.row_optimiser and schedule.step % max(self.batches.per_pass, 4) == 1:
             symmetries.rescale_hidden(guide, workers)
         if schedule.step >= REFIT_FROM and (schedule.step - REFIT_FROM) % self.refit_every == 0:
             self.survey.refit(

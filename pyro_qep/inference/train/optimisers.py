@@ -4,11 +4,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 _RATE = 0.07
 _SPREAD_RATE = 0.05
 _MOMENTUM = 0.9
 _MEMORY = 0.95  # of the squared gradients
+_ADAM: dict[str, Any] = {"beta1": _MOMENTUM, "beta2": _MEMORY, "eps": 1e-6, "weight_decay": 0}
+_ADAM |= {"fused": True, "maximize": False, "amsgrad": False}
 
 
 class SharedAdam:
@@ -33,12 +36,12 @@ class SharedAdam:
     @torch.no_grad()
     def step(self, gradient: Tensor, factor: float, count: int) -> None:
         first, second = self.moments
-        first.lerp_(gradient, 1 - _MOMENTUM)
-        second.lerp_(gradient * gradient, 1 - _MEMORY)
-        factor *= (1 - _MEMORY**count) ** 0.5 / (1 - _MOMENTUM**count)
-        moves = (first * self.rates).div_(second.sqrt().add_(1e-6)).split(self.sizes)
-        for parameter, move in zip(self.parameters, moves, strict=True):
-            parameter.add_(move.view(parameter.shape), alpha=factor)
+        move = torch.zeros_like(first)
+        taken = torch.full((), count - 1, dtype=torch.float32, device=move.device)
+        adam([move], [gradient], [first], [second], [], [taken], lr=factor, **_ADAM)
+        moves = move.mul_(self.rates).split(self.sizes)
+        for parameter, own in zip(self.parameters, moves, strict=True):
+            parameter.sub_(own.view(parameter.shape))  # Adam went downhill.
 
 
 class RowAdam:

@@ -16,18 +16,11 @@ _DAMPING, _BLOCK = 0.3, 2**16
 _LARGEST_TURN = 0.3  # radians
 
 
-def is_free(guide: QEPLVMGuide) -> bool:
-    """Whether axes can be exchanged: nothing but the built-in parameters tells them apart."""
-    model = guide.model
-    alike = model.stock and model.latents.exchangeable
-    return alike and all(layer.mapping.permutable for layer in model.layers)
-
-
 @torch.no_grad()
 def recentre(guide: QEPLVMGuide, workers: Workers) -> None:
     model = guide.model
     mappings = list({id(layer.mapping.inducing): layer.mapping for layer in model.layers}.values())
-    if not (guide.store.by_row() and is_free(guide) and all(m.movable for m in mappings)):
+    if not (guide.store.by_row() and model.permutable and all(m.movable for m in mappings)):
         return
     own, (means, log_scales) = workers.shard(model.n_rows), guide.store.by_axis()
     share, parts = guide.typical_share(), []
@@ -54,6 +47,8 @@ def rescale_hidden(guide: QEPLVMGuide, workers: Workers) -> None:
     """Keep hidden axes at unit variance. The steps' own noise would inflate them without end."""
     model, (means, log_scales) = guide.model, guide.store.by_axis()
     own = workers.shard(model.n_rows)
+    if means.size(1) == model.n_components:
+        return
     (squares,) = workers.reduce([(means[own].square() + (2 * log_scales[own]).exp()).sum(0)])
     stretch = (squares / model.n_rows).sqrt()
     stretch[: model.n_components] = 1
@@ -76,7 +71,7 @@ def _towards_principal_axes(scatter: Tensor) -> Tensor:
 
 @torch.no_grad()
 def reorder(guide: QEPLVMGuide, order: Tensor) -> None:
-    """Permute the axes of a pair for which ``is_free`` holds."""
+    """Permute the axes of a pair whose model is ``permutable``."""
     mappings = {id(layer.mapping.inducing): layer.mapping for layer in guide.model.layers}
     for owner in (guide.store, *mappings.values()):
         for part in owner.by_axis():

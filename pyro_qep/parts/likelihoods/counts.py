@@ -10,6 +10,7 @@ from ...data.rows import Rows
 from ..marginal import Marginal
 from ..sites import CellSites, Sites
 from .base import Likelihood
+from .predictor import Predictor
 
 _MOST_LOG_SIZE, _MOST_VARIANCE = 7.0, 4.0
 
@@ -70,7 +71,7 @@ class Counts(Likelihood):
         self.log_rate, self.log_size = nn.Parameter(0 * ones), nn.Parameter(0 * ones)
         self.register_buffer("shares", ones / n_columns)
         self.register_buffer("typical", ones[0].clone())
-        self.register_buffer("usual", 0 * ones)  # of the proxy
+        self.register_buffer("usual", 0 * ones)  # of each column's logs
         self.register_buffer("precisions", ones.clone())
 
     @property
@@ -92,7 +93,7 @@ class Counts(Likelihood):
         return rows.keep("exposure", self.typical, make).to(rows.values)[:, None]
 
     @torch.no_grad()
-    def prepare(self, rows: Rows) -> None:
+    def start(self, rows: Rows, noise: float | None = None) -> Rows:
         values, seen = rows.values.double(), rows.masked(torch.ones_like(rows.values)).double()
         means = (values.sum(0) + 0.1) / seen.sum(0).clamp(min=1)
         self.shares, self.typical = means / means.sum(), torch.ones_like(self.typical)
@@ -107,8 +108,6 @@ class Counts(Likelihood):
         self.log_size.copy_(size.log())
         self.precisions = rates * size / (rates + size)
         self.usual = (values / exposure).log1p().sum(0) / seen.sum(0).clamp(min=1)
-
-    def proxy(self, rows: Rows) -> Rows:
         logs = (rows.values / self.exposure(rows)).log1p() - self.usual.to(rows.values)
         return rows.holding(rows.masked(logs), rows.observed)
 
@@ -157,19 +156,27 @@ class Counts(Likelihood):
         slope, bend = f.notes["sites"]
         return CellSites(bend, self.gain, f.mean, slope, steps=1)
 
+    def predictive(self) -> Predictor:
+        return CountsPredictor(self)
+
+
+class CountsPredictor(Predictor[Counts]):
     def distances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
         """Between the square roots of counts and of means, each column weighed by its spread."""
-        size, rates = self._size(f.mean), self.log_rate.exp().to(f.mean)
-        scale = self.exposure(rows) * torch.as_tensor(offset).exp()
+        size = self.likelihood._size(f.mean)
+        rates = self.likelihood.log_rate.exp().to(f.mean)
+        scale = self.likelihood.exposure(rows) * torch.as_tensor(offset).exp()
         weights = rows.masked(4 * scale * size / (size + rates * scale))
-        roots, mean = (rows.values / scale).sqrt(), (rates * f.mean.clamp(max=30).exp()).sqrt()
+        roots = (rows.values / scale).sqrt()
+        mean = (rates * f.mean.clamp(max=30).exp()).sqrt()
         return weights @ mean.square().T - 2 * (weights * roots) @ mean.T
 
     def decode(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
         variance = f.variance.clamp(max=_MOST_VARIANCE)
-        mean = (self._logit(f.mean, rows) + variance / 2).clamp(max=30).exp() * self._size(f.mean)
+        logit = self.likelihood._logit(f.mean, rows)
+        mean = (logit + variance / 2).clamp(max=30).exp() * self.likelihood._size(f.mean)
         return mean, mean.square() * variance.expm1()
 
     def moments(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
         mean, variance = self.decode(f, rows)
-        return mean, variance + mean + (mean.square() + variance) / self._size(mean)
+        return mean, variance + mean + (mean.square() + variance) / self.likelihood._size(mean)

@@ -14,7 +14,9 @@ from torch.special import log_ndtr, ndtr, ndtri
 
 from ...data.rows import Rows
 from ..marginal import Marginal
-from .base import Draws, Likelihood
+from .base import Likelihood
+from .predictor import Draws, Predictor
+from .quadrature import nodes
 
 _FAR = 200.0
 _MOST_LOG_SLOPE = 1.5  # Without a limit, one latent axis would copy a column.
@@ -34,7 +36,7 @@ class Levels(Likelihood):
     def probabilities(self, mean: Tensor, variance: Tensor) -> Tensor:
         """Of each level, [..., n, D, L], over a normal f."""
         rows = Rows.unknown(mean, mean.size(-2), len(self.real), {})
-        values, weights = self._nodes(mean, variance, rows)
+        values, weights = nodes(self, mean, variance, rows)
         return torch.tensordot(weights, self.law(values, rows).probs.to(mean), 1)
 
     def spread(self, chances: Tensor) -> Tensor:
@@ -45,40 +47,50 @@ class Levels(Likelihood):
         found = one_hot(rows.values.long(), self.real.size(1)).to(rows.values)
         return found if rows.observed is None else found * rows.observed[..., None]
 
-    def prepare(self, rows: Rows) -> None:
+    def _count(self, rows: Rows) -> None:
         counts = (self._indicators(rows).sum(0).double() + 0.5) * self.real
         self.shares = counts / counts.sum(1, keepdim=True)
 
-    def _codes(self, chances: Tensor) -> tuple[Tensor, Tensor]:
-        codes = torch.arange(chances.size(-1)).to(chances)
-        mean = chances @ codes
-        return mean, (chances @ codes.square() - mean.square()).clamp(min=0)
+    def predictive(self) -> Predictor:
+        return LevelsPredictor(self)
 
+
+def _codes(chances: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and variance of the code."""
+    codes = torch.arange(chances.size(-1)).to(chances)
+    mean = chances @ codes
+    return mean, (chances @ codes.square() - mean.square()).clamp(min=0)
+
+
+class LevelsPredictor(Predictor[Levels]):
     def signal(self, f: Tensor, rows: Rows) -> Tensor:
-        return self._codes(self.probabilities(f, torch.zeros_like(f)))[0]
+        return _codes(self.likelihood.probabilities(f, torch.zeros_like(f)))[0]
 
     def moments(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
-        return self._codes(self.probabilities(f.mean, f.variance))
+        return _codes(self.likelihood.probabilities(f.mean, f.variance))
 
     def decode(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
-        chances = self.probabilities(f.mean, f.variance)
-        return self._codes(chances)[0], self.spread(chances)
+        chances = self.likelihood.probabilities(f.mean, f.variance)
+        return _codes(chances)[0], self.likelihood.spread(chances)
 
     def chances(self, draws: Draws, rows: Rows) -> Tensor:
-        parts = (w[..., None, None] * self.probabilities(f.mean, f.variance) for f, w in draws)
+        chances = self.likelihood.probabilities
+        parts = (w[..., None, None] * chances(f.mean, f.variance) for f, w in draws)
         return torch.stack([part.sum(0) for part in parts]).sum(0).movedim(-1, 0)
 
     def predict(self, draws: Draws, rows: Rows) -> tuple[Tensor, Tensor]:
         chances = self.chances(draws, rows).movedim(0, -1)
-        return chances.argmax(-1).to(chances), self.spread(chances)
+        return chances.argmax(-1).to(chances), self.likelihood.spread(chances)
 
     def distances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
-        logs = (self.probabilities(f.mean, f.variance) + 1e-6).log()
-        return -2 * self._indicators(rows).flatten(1) @ logs.flatten(1).T
+        logs = (self.likelihood.probabilities(f.mean, f.variance) + 1e-6).log()
+        return -2 * self.likelihood._indicators(rows).flatten(1) @ logs.flatten(1).T
 
     def surprise(self, f: Marginal, rows: Rows) -> Tensor:
         """The root of the deviance of the observed level."""
-        chance = (self.probabilities(f.mean, f.variance) * self._indicators(rows)).sum(-1)
+        chance = (
+            self.likelihood.probabilities(f.mean, f.variance) * self.likelihood._indicators(rows)
+        ).sum(-1)
         return (-2 * chance.clamp(1e-300, 1).log()).sqrt()
 
 
@@ -95,12 +107,10 @@ class Ordinal(Levels):
         cuts = math.sqrt(2) * ndtri(self.shares.cumsum(1)[:, :-1].clamp(max=1 - 1e-9))
         self.raw_cuts.data.copy_(torch.cat([cuts[:, :1], cuts.diff().clamp(min=1e-3).log()], 1))
 
-    def prepare(self, rows: Rows) -> None:
-        super().prepare(rows)
+    def start(self, rows: Rows, noise: float | None = None) -> Rows:
+        self._count(rows)
         self._place_cuts()
-
-    def proxy(self, rows: Rows) -> Rows:
-        mean, variance = (part.to(rows.values) for part in self._codes(self.shares))
+        mean, variance = (part.to(rows.values) for part in _codes(self.shares))
         return rows.holding(
             rows.masked((rows.values - mean) / (variance + 0.05).sqrt()), rows.observed
         )
@@ -129,7 +139,7 @@ class Ordinal(Levels):
         return ndtr(ends).diff().to(mean)
 
     def spread(self, chances: Tensor) -> Tensor:
-        mean, variance = self._codes(chances)
+        mean, variance = _codes(chances)
         return variance + (mean - chances.argmax(-1)).square()
 
 
@@ -147,11 +157,9 @@ class Categorical(Levels):
     def n_outputs(self, n_columns: int) -> int:
         return int(self.real.sum())
 
-    def prepare(self, rows: Rows) -> None:
-        super().prepare(rows)
+    def start(self, rows: Rows, noise: float | None = None) -> Rows:
+        self._count(rows)
         self.bias.data.copy_(self.shares.log().where(self.real, 0))
-
-    def proxy(self, rows: Rows) -> Rows:
         values = (self._indicators(rows) - self.shares.to(rows.values))[:, self.real] * math.sqrt(2)
         if rows.observed is None:
             return rows.holding(values)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +16,10 @@ from ..shape import LEARN, Shape, check_q
 from ..sites import Reduce
 from ..slot import Slot
 from . import covariance
-from .base import Likelihood, deviances, misfits
+from .base import Likelihood
 from .frames import ByColumn, Dense, Frame, LowRank, Shared
 from .gaps import Seen
+from .predictor import Predictor, deviances, misfits
 
 LOWEST_Q = 0.02
 Arguments = tuple[Tensor, radial.Size, Tensor, Tensor]
@@ -73,8 +74,10 @@ class Noise(Likelihood):
     def shape(self) -> Tensor:
         return self.q()
 
-    def start(self, noise: float, rows: Rows) -> None:
-        self.log_typical.data.fill_(math.log(noise))
+    def start(self, rows: Rows, noise: float | None = None) -> Rows:
+        if noise is not None:
+            self.log_typical.data.fill_(math.log(noise))
+        return super().start(rows)
 
     def typical(self) -> Tensor:
         return self.log_typical.exp() + self.floor
@@ -206,64 +209,85 @@ class Noise(Likelihood):
             reduce,
         )
 
+    def sample(self, f: Tensor, rows: Rows, generator: Generator) -> Tensor:
+        white = self.push(normal_like(f, f.shape, generator))
+        return self.frame.decode(f) + self.frame.color(white)
+
+    def predictive(self) -> Predictor:
+        return NoisePredictor(self)
+
+
+AnyNoise = TypeVar("AnyNoise", bound=Noise, covariant=True)
+
+
+class NoisePredictor(Predictor[AnyNoise]):
+    @property
+    def frame(self) -> Frame:
+        return self.likelihood.frame
+
+    def _typical(self) -> Tensor:
+        return self.likelihood.typical() * self.frame.variances()
+
     def distances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
         """A row with gaps is compared cell by cell, as if the noise had no correlations."""
-        frame, values = self.frame, rows.values
-        values = values - frame.decode(offset) if isinstance(offset, Tensor) else values
-        gain = None if self.gain is None else self.gain.to(values)[None]
-        whole = values if rows.observed is None else values[rows.count == self.n_columns]
-        found = misfits(frame.encode(whole), gain, f.mean, f.variance)
-        if rows.observed is not None:
+        frame = self.frame
+        values = rows.values - frame.decode(offset) if isinstance(offset, Tensor) else rows.values
+        gain = None if frame.gains is None else frame.gains.to(values)[None]
+        if rows.observed is None:
+            found = misfits(frame.encode(values), gain, f.mean, f.variance)
+        else:
+            whole = rows.observed.all(-1)
             weights = (rows.observed / frame.variances()).to(values)
-            holed = misfits(values, weights, *self.decode(f, rows))
-            found = holed.index_put((rows.count == self.n_columns,), found)  # type: ignore[arg-type]
-        return found.div_(self.typical())
+            found = misfits(values, weights, *self.decode(f, rows))
+            found[whole] = misfits(frame.encode(values[whole]), gain, f.mean, f.variance)
+        return found.div_(self.likelihood.typical())
 
     def rough_deviances(self, f: Marginal, rows: Rows, offset: Tensor | float) -> Tensor:
         """Few cells leave a row free to lie where f is in doubt, so that doubt must count."""
         if rows.observed is None:
             return self.distances(f, rows, offset)
         values = rows.values - (self.frame.decode(offset) if isinstance(offset, Tensor) else 0)
-        (mean, variance), whole = self.decode(f, rows), rows.observed.all(-1)
-        noise = self.typical() * self.frame.variances()
-        found = deviances(values, rows.observed, mean, variance + noise)
+        mean, variance = self.decode(f, rows)
+        found = deviances(values, rows.observed, mean, variance + self._typical())
+        whole = rows.observed.all(-1)
         if whole.any():
             found[whole] = self.distances(f, Rows(values[whole]), 0.0)
         return found
 
     def restriction(self, rows: Rows) -> Callable[[Tensor], Tensor] | None:
-        return self.see(rows).restriction()
-
-    def encode(self, values: Tensor) -> Tensor:
-        return self.frame.encode(values)
+        return self.likelihood.see(rows).restriction()
 
     def signal(self, f: Tensor, rows: Rows) -> Tensor:
         return self.frame.decode(f)
+
+    def residuals(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+        signal = self.frame.decode(f.mean)
+        seen = self.likelihood.see(rows)
+        unseen = torch.zeros_like(signal)
+        if rows.observed is not None:
+            unseen = (1 - rows.observed) * seen.variances() * self.likelihood.typical()
+        return signal, seen.fill(rows.values - signal), unseen
+
+    def scatter(self, f: Marginal) -> Tensor:
+        """That of the noise, and of f's own doubt."""
+        eye = torch.eye(self.likelihood.n_columns).to(f.mean)
+        noise = self.frame.color(eye) * self.likelihood.typical().sqrt()
+        root = torch.cat([noise, self.frame.decode(eye * f.variance.mean(0).sqrt())])
+        return root.T @ root
 
     def decode(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
         return self.frame.decode(f.mean), self.frame.decode_variance(f.variance.expand_as(f.mean))
 
     def moments(self, f: Marginal, rows: Rows) -> tuple[Tensor, Tensor]:
         mean, variance = self.decode(f, rows)
-        return mean, variance + self.variances()
-
-    def scatter(self, f: Marginal) -> Tensor:
-        """The typical covariance, [D, D], of rows about f's mean: the noise, and f's own doubt."""
-        eye, doubt = torch.eye(self.n_columns).to(f.mean), f.variance.mean(0).sqrt()
-        noise = self.frame.color(eye) * self.typical().sqrt()
-        root = torch.cat([noise, self.frame.decode(eye * doubt)])
-        return root.T @ root
+        return mean, variance + self.likelihood.variances()
 
     def surprise(self, f: Marginal, rows: Rows) -> Tensor:
-        (mean, variance), typical = self.decode(f, rows), self.typical() * self.frame.variances()
+        mean, variance = self.decode(f, rows)
+        typical = self._typical()
         return (rows.values - mean).abs() / (typical + torch.minimum(variance, typical)).sqrt()
-
-    def sample(self, f: Tensor, rows: Rows, generator: Generator) -> Tensor:
-        return self.frame.decode(f) + self.frame.color(
-            self.push(normal_like(f, f.shape, generator))
-        )
 
     def generate(self, f: Marginal, rows: Rows, generator: Generator) -> Tensor:
         first, second = normal_like(f.mean, (2, *f.mean.shape), generator)
         signal = self.frame.decode(f.mean + f.variance.sqrt() * first)
-        return signal + self.frame.color(self.push(second))
+        return signal + self.frame.color(self.likelihood.push(second))

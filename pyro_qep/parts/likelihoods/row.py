@@ -9,8 +9,8 @@ from ...distributions import radial
 from ..draws import Generator, choose, normal_like
 from ..marginal import Marginal
 from ..sites import CellSites, RowSites, Sites
-from .base import Draws, mix
-from .noise import Arguments, Noise
+from .noise import Arguments, Noise, NoisePredictor
+from .predictor import Draws, Predictor, mix
 
 
 class RowNoise(Noise):
@@ -62,7 +62,7 @@ class RowNoise(Noise):
         log_t, q = normal.double().square().sum(-1, keepdim=True).log(), self.q()
         return normal * radial.push_factor(log_t, q, self._stretch(q)).to(normal.dtype)
 
-    def _gap_radius(self, r: Tensor, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
+    def gap_radius(self, r: Tensor, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
         """A grid in log t, log weights on it, and m, for the squared radius t of a row's m gaps.
 
         The full row's q-ED, given the observed cells' squared radius r, gives t a density
@@ -76,35 +76,45 @@ class RowNoise(Noise):
         density = radial.log_density(log_t.logaddexp(r.log()), self.n_columns, q, self._stretch(q))
         return log_t, missing / 2 * log_t + density, missing
 
+    def predictive(self) -> Predictor:
+        return RowPredictor(self)
+
+
+class RowPredictor(NoisePredictor[RowNoise]):
     def predict(self, draws: Draws, rows: Rows) -> tuple[Tensor, Tensor]:
         """The noise in a gap follows the row's other cells, with r replaced by its expectation."""
         if rows.observed is None:
             return super().predict(draws, rows)
-        seen, radii = self.see(rows), []
+        noise = self.likelihood
+        seen = noise.see(rows)
+        gaps = 1 - rows.observed
+        radii = []
 
         def given(f: Marginal, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
             radii.append((weights * seen.squares(f)).sum(0))
-            signal = self.frame.decode(
-                f.mean if seen.mask is not None else self.condition(f, rows)[0]
-            )
-            mean = signal + seen.fill(rows.values - signal) * (1 - rows.observed)  # type: ignore[operator]
+            values = f.mean if seen.mask is not None else noise.condition(f, rows)[0]
+            signal = self.frame.decode(values)
+            mean = signal + seen.fill(rows.values - signal) * gaps
             return mean, self.frame.relative(f.variance) * seen.variances(), weights
 
         mean, variance = mix(given(*group) for group in draws)
-        log_t, log_p, missing = self._gap_radius(torch.stack(radii).sum(0), rows)
-        noise = vecdot(log_p.softmax(-1), log_t.exp())[:, None] / missing
-        noise = torch.where(rows.count[:, None] > 0, noise, self.variance())  # type: ignore[index]
-        return mean, variance + noise * seen.variances()
+        log_t, log_p, missing = noise.gap_radius(torch.stack(radii).sum(0), rows)
+        each = vecdot(log_p.softmax(-1), log_t.exp())[:, None] / missing
+        each = torch.where(rows.observed.any(-1, True), each, noise.variance())
+        return mean, variance + each * seen.variances()
 
     def complete(self, f: Marginal, rows: Rows, generator: Generator) -> Tensor:
         if rows.observed is None:
             return rows.values
-        seen, frame, (mean, variance, _) = self.see(rows), self.frame, self.condition(f, rows)
+        frame = self.frame
+        seen = self.likelihood.see(rows)
+        mean, variance, _ = self.likelihood.condition(f, rows)
         first, second = normal_like(mean, (2, *mean.shape), generator)
         signal = frame.decode(mean + variance.sqrt() * first)
-        errors, fresh = seen.fill(rows.values - signal), frame.color(second)
+        errors = seen.fill(rows.values - signal)
+        fresh = frame.color(second)
         fresh = fresh - seen.fill(fresh)  # A normal draw given zeros in the observed cells.
         r, length = (frame.whiten(part).square().sum(-1) for part in (errors, fresh))
-        log_t, log_p, _ = self._gap_radius(r, rows)
+        log_t, log_p, _ = self.likelihood.gap_radius(r, rows)
         t = log_t.gather(-1, choose(log_p, generator)[:, None]).exp()
         return signal + errors + fresh * (t / length[:, None].clamp(min=1e-300)).sqrt()
