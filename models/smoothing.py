@@ -93,6 +93,34 @@ def well_log(frame: pd.DataFrame, results: Results) -> None:
     print(f"{len(marked)} marked: {marked}; smooth found {found['smooth']}")
 
 
+def awkward(generator: np.random.Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray, dict]]:
+    """Names, values, truths and options. Each has three jumps, but for the flat one and kinks."""
+    steps = np.repeat([0, 2, -1, 1.0], 150)
+    white = generator.normal(size=600)
+    noisy = steps + 0.3 * white
+    yield "each reading twice", np.repeat(noisy[::2], 2), steps, {}
+    last_read = np.maximum.accumulate(np.arange(600) * (generator.random(600) < 0.2))
+    yield "a fifth read, carried forward", noisy[last_read], steps, {}
+    growing = np.geomspace(0.02, 2, 600) * white
+    yield "flat, noise grows", growing, 0 * steps, {}
+    yield "steps, noise grows", steps + growing, steps, {}
+    rate = 50 * np.exp(steps / 2)
+    counts = generator.poisson(rate * generator.gamma(5, 0.2, 600))
+    yield "negative binomial counts", counts, rate, {"likelihood": "counts"}
+    kinks = np.interp(np.arange(600), [0, 180, 300, 480, 599], [0, 2, 0, 1, -1])
+    yield "kinks", kinks + 0.3 * white, kinks, {"order": 2}
+
+
+def awkward_noise(results: Results, seeds: int) -> None:
+    for seed in range(seeds):
+        for name, values, truth, options in awkward(np.random.default_rng(seed)):
+            fit = smooth(values, **options)
+            inside = float(np.mean(abs(fit.mean - truth) < 1.96 * fit.std))
+            found = {"error": rms(fit.mean - truth), "jumps": int(np.sum(fit.jump_proba > 0.5))}
+            results.add({"case": name, "seed": seed, "coverage": inside} | found)
+    print("Mean coverage:", results.summarise("case").groupby("case")["coverage"].mean(), sep="\n")
+
+
 def picture(shown: dict[str, dict[str, np.ndarray]], well: np.ndarray) -> plt.Figure:
     layout = [["blocks"] * 3 + ["noisy", "q = 2"], ["well"] * 3 + ["TV", "ours"]]
     figure, axes = plt.subplot_mosaic(layout, figsize=(11, 4.8), layout="constrained")
@@ -135,6 +163,7 @@ def main() -> None:
             results.add(run | errors | ratios)
             shown.setdefault(name, found | {"noisy": noisy})
     results.summarise("case")
+    awkward_noise(Results(arguments.out, "awkward_noise"), 4 * arguments.seeds)
     well_log(frame, well := Results(arguments.out, "well_log"))
     well.summarise("method")
     picture(shown, frame["response"].to_numpy()).savefig(arguments.out / "jumps_kept.png", dpi=90)

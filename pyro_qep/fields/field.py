@@ -48,7 +48,7 @@ class Moments:
 
 
 @dataclass(frozen=True)
-class Posterior:
+class FieldPosterior:
     nodes: Moments
     increments: Moments
     cavities: Sites  # Of the increments.
@@ -86,7 +86,7 @@ class Field:
             for used in (True, one <= other)
         )
 
-    def posterior(self, nodes: Sites, increments: Sites) -> Posterior:
+    def posterior(self, nodes: Sites, increments: Sites) -> FieldPosterior:
         precision = np.concatenate([nodes.precision, increments.precision]).ravel()
         shift = np.concatenate([nodes.shift, increments.shift]).reshape(-1, 1)
         factor = Factor(self.pattern, precision @ self.adding)
@@ -98,4 +98,4 @@ class Field:
         between = Moments(mean[size:], np.maximum(variance[size:], rounding))
         cavities, freedom = between.without(increments, rounding), nodes.precision * own.variance
         alone = self.reach**2 @ (1 / nodes.precision.clip(1e-100))
-        return Posterior(own, between, cavities, rounding, alone, float(freedom.sum()), factor)
+        return FieldPosterior(own, between, cavities, rounding, alone, float(freedom.sum()), factor)

@@ -1,10 +1,9 @@
 """Which nodes a signal, an image or a graph has, and which differences of them are increments."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 # Of the median gap in time. A shorter gap counts as this long, or rounding would swamp the solve.
@@ -17,6 +16,7 @@ class Graph:
     pairs: np.ndarray  # Neighbouring nodes, [edges, 2].
     differences: sparse.csr_array  # [increments, nodes]
     spans: np.ndarray  # Each increment's variance is in proportion to its span.
+    shape: tuple[int, ...] | None  # Of the nodes, if they are a signal or an image.
 
 
 def differences(pairs: np.ndarray, n_nodes: int) -> sparse.csr_array:
@@ -25,36 +25,34 @@ def differences(pairs: np.ndarray, n_nodes: int) -> sparse.csr_array:
     return sparse.csr_array(entries, (len(pairs), n_nodes))
 
 
-def _joined(node: np.ndarray, pairs: np.ndarray) -> Graph:
-    return Graph(node, pairs, differences(pairs, node.max() + 1), np.ones(len(pairs)))
+def _joined(node: np.ndarray, pairs: np.ndarray, shape: tuple[int, ...] | None = None) -> Graph:
+    return Graph(node, pairs, differences(pairs, node.max() + 1), np.ones(len(pairs)), shape)
 
 
-def chain(size: int, time: Any, order: int) -> Graph:
+def chain(time: np.ndarray, order: int) -> Graph:
     """Changes of level, or at ``order=2`` of slope. Time is counted in median gaps."""
-    time = pd.Index(np.arange(size) if time is None else time)
-    if time.dtype.kind in "mM":
-        time = (time - time.min()).total_seconds()
-    if time.dtype.kind not in "iuf" or len(time) != size or not np.isfinite(time).all():
-        raise ValueError(f"time must be {size} finite numbers, dates or durations: one a value")
     times, node = np.unique(time, return_inverse=True)
     if len(times) <= order:
         raise ValueError(f"order={order} needs values at {order + 1} different times or more")
-    graph, gaps = _joined(node, np.arange(len(times) - 1)[:, None] + [0, 1]), np.diff(times)
+    pairs = np.arange(len(times) - 1)[:, None] + [0, 1]
+    steps = differences(pairs, len(times))
+    gaps = np.diff(times)
     gaps = np.maximum(gaps / np.median(gaps), SHORTEST_SPAN)
     if order == 1:
-        return Graph(node, graph.pairs, graph.differences, gaps)
-    slopes = sparse.diags_array(1 / gaps) @ graph.differences
-    return Graph(node, graph.pairs, slopes[1:] - slopes[:-1], (gaps[1:] + gaps[:-1]) / 2)
+        return Graph(node, pairs, steps, gaps, times.shape)
+    slopes = sparse.diags_array(1 / gaps) @ steps
+    return Graph(node, pairs, slopes[1:] - slopes[:-1], (gaps[1:] + gaps[:-1]) / 2, times.shape)
 
 
 def grid(height: int, width: int) -> Graph:
     """Each pixel is joined to the one above it, and to the one on its left."""
     node = np.arange(height * width).reshape(height, width)
     ends = (node[:-1], node[1:]), (node[:, :-1], node[:, 1:])
-    return _joined(node.ravel(), np.vstack([np.stack(two, -1).reshape(-1, 2) for two in ends]))
+    pairs = np.vstack([np.stack(two, -1).reshape(-1, 2) for two in ends])
+    return _joined(node.ravel(), pairs, node.shape)
 
 
-def network(size: int, edges: Any) -> tuple[Graph, np.ndarray]:
+def network(size: int, edges: ArrayLike) -> tuple[Graph, np.ndarray]:
     """The graph, and the increment of each given edge. A pair that is given twice counts once."""
     edges = np.asarray(edges)
     if edges.ndim != 2 or edges.shape[1] != 2 or not len(edges) or edges.dtype.kind not in "iu":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .field import Posterior, Sites
+from .field import FieldPosterior, Sites
 from .increments import Increments
 
 LOWEST_Q = 0.05
@@ -38,7 +38,7 @@ class Beliefs:
         precision = np.full((count, law.size), law.power / size**2)
         return cls(law, Sites(precision, np.zeros_like(precision)), centred)
 
-    def swept(self, posterior: Posterior, damping: float, learn: int = 0) -> "Beliefs":
+    def swept(self, posterior: FieldPosterior, damping: float, learn: int = 0) -> "Beliefs":
         """Update every site at once. With ``learn=1`` also the scale, and with 2 q as well."""
         own, cavities, law = posterior.increments, posterior.cavities, self.law
         evidence, tilted = law.moments(cavities)
@@ -63,7 +63,7 @@ class Beliefs:
 
 
 def _improved(
-    law: Increments, posterior: Posterior, evidence: np.ndarray, damping: float, learn: int
+    law: Increments, posterior: FieldPosterior, evidence: np.ndarray, damping: float, learn: int
 ) -> Increments:
     """A step of Fisher scoring up the evidence, whose slope is that of the tilted integrals.
 

@@ -4,7 +4,9 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
+import torch
 from helpers import rms
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -44,6 +46,7 @@ def test_spikes_are_not_steps_and_peaks_are_kept():
     values[[20, 75, 170]] += [4, -3, 1e6]
     found = smooth(values)
     assert rms(found.mean - TRUTH) < ORACLE
+    assert np.flatnonzero(found.spikes).tolist() == [20, 75, 170]
     values[120:122] += 4
     assert jumps(found) == jumps(smooth(values)) == [50, 100, 150]
     peaks = np.convolve(np.arange(200) % 40 == 20, [0.5, 1.5, 5, 1.5, 0.5], "same")
@@ -66,6 +69,85 @@ def test_dates_in_any_order_with_ties():
         found.mean, smooth(TRUTH + NOISE, time=np.arange(200) // 2).mean[order]
     )
     assert rms(found.mean - TRUTH[order]) < ORACLE
+
+
+def test_masked_values_are_gaps_in_any_container():
+    values = (TRUTH + NOISE)[::5]
+    hidden = np.arange(40) % 7 == 3
+    holed = np.where(hidden, np.nan, values)
+    expected = smooth(holed).mean
+    for form in (
+        np.ma.array(np.where(hidden, 1e20, values), mask=hidden),
+        [pd.NA if gap else value for gap, value in zip(hidden, values, strict=True)],
+        pd.Series(holed, dtype="Float64"),
+        pl.Series(holed, nan_to_null=True),
+        torch.tensor(holed, requires_grad=True),
+    ):
+        np.testing.assert_array_equal(smooth(form).mean, expected)
+
+
+def test_times_come_in_any_form_and_are_matched_by_label():
+    generator = np.random.default_rng(4)
+    values = (TRUTH + NOISE)[::5]
+    days = generator.integers(1, 9, 40).cumsum()
+    dates = pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D")
+    expected = smooth(values, time=days).mean
+    for form, time in (
+        (values, list(dates.date)),
+        (values, list(dates.strftime("%Y-%m-%d"))),
+        (values, dates.to_period("D")),
+        (pd.Series(values, dates), None),
+        (pd.Series(values, dates.to_period("D")), None),
+        (pd.DataFrame(values, dates - dates[0]), None),
+        (pd.Series(values), pd.Series(dates).sample(frac=1, random_state=0)),
+    ):
+        np.testing.assert_allclose(smooth(form, time=time).mean.ravel(), expected)
+
+
+def test_exposures_are_matched_by_label():
+    exposure = pd.Series(np.arange(1.0, 21), list("abcdefghijklmnopqrst"))
+    found = smooth(100 * exposure, likelihood="counts", exposure=exposure[::-1])
+    np.testing.assert_allclose(found.mean, 100, rtol=0.01)
+
+
+@pytest.mark.parametrize("copies", [3, np.random.default_rng(5).geometric(0.4, 200)])
+def test_a_reading_that_is_repeated_counts_once(copies):
+    source = np.repeat(np.arange(200), copies)
+    first = np.unique(source, return_index=True)[1]
+    found = smooth((TRUTH + NOISE)[source])
+    once = smooth(TRUTH + NOISE, time=first)
+    np.testing.assert_allclose([found.mean, found.std], [once.mean[source], once.std[source]])
+    np.testing.assert_array_equal(np.flatnonzero(~found.repeats), first)
+    assert jumps(found) == first[[50, 100, 150]].tolist()
+
+
+def test_a_signal_stacked_on_itself_says_no_more(steps):
+    found = smooth(np.tile(TRUTH + NOISE, 2), time=np.tile(np.arange(200), 2))
+    np.testing.assert_allclose(found.std, np.tile(steps.std, 2))
+
+
+@pytest.mark.parametrize("values", [(TRUTH + 2 * NOISE).round(), (0.1 + NOISE).clip(0)])
+def test_ties_from_rounding_or_a_floor_are_readings(values):
+    assert not smooth(values).repeats.any()
+
+
+@pytest.mark.parametrize(
+    "noise", [np.geomspace(0.02, 2, 600), np.repeat([0.1, 1, 0.1], [270, 60, 270])]
+)
+def test_noise_that_varies_is_no_jump(noise):
+    """One size for all leaves errors near the loudest noise; a tenth of it is a mean of 100."""
+    found = smooth(noise * np.random.default_rng(6).normal(size=600))
+    assert not jumps(found) and rms(found.mean) < noise.max() / 10
+    assert np.mean(abs(found.mean) < 1.96 * found.std) > 0.9
+
+
+def test_counts_that_vary_more_than_a_poissons_are_no_jump():
+    generator = np.random.default_rng(7)
+    counts = generator.poisson(100 * generator.gamma(5, 0.2, 300))
+    found = smooth(counts, likelihood="counts")
+    error = counts.std() / np.sqrt(300)
+    assert not jumps(found) and rms(found.mean - counts.mean()) < 2 * error
+    assert 0.8 * error < found.std.mean() < 2 * error
 
 
 def test_order_2_keeps_a_kink():
@@ -129,7 +211,7 @@ def test_values_without_noise_come_back(values):
         ([1, np.nan, np.nan], {}, "two places"),
         ([1, 2, 3], {"q": 3}, "q must"),
         ([1, 2, 3], {"order": 3}, "order must"),
-        ([1, 2, 3], {"time": [0, np.nan, 2]}, "time must"),
+        ([1, 2, 3], {"time": [0, np.nan, 2]}, "time is missing in row 1"),
         ([1, 2, 3], {"time": [0, 0, 0]}, "different times"),
         (np.eye(3), {"order": 2}, "for a signal"),
         (np.eye(3), {"edges": [[0, 1]]}, "one dimension"),
