@@ -1,10 +1,13 @@
-"""The command's options. One that is not given keeps the estimator's default."""
+"""The command's flags. Those of the estimators' options are made from their signatures."""
 
 import argparse
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ..version import __version__
+from .signatures import options_of
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,8 +41,11 @@ def _rows(text: str) -> list[int]:
     return [_count(part) for part in text.split(",")]
 
 
-def _batch_size(text: str) -> int | str:
-    return text if text == "auto" else _count(text)
+def _number_or_word(text: str) -> int | float | str:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return text
 
 
 def _widths(text: str) -> tuple[int, ...]:
@@ -53,24 +59,89 @@ def _assignment(text: str) -> tuple[str, str]:
     return name, value
 
 
-def _side_options(add: Any) -> None:
-    add("--time", metavar="NAME", help="the column of times or dates")
-    add("--sequence", metavar="NAME", help="the column that says which sequence a row is in")
-    add("--exposure", metavar="NAME", help="the column of exposures (default: a row's total count)")
+#: What a flag has beyond its option's name, default and description.
+_SPELLINGS: dict[str, dict[str, Any]] = {
+    "q": {"type": _q},
+    "latent_q": {"type": _q},
+    "hidden": {"type": _widths, "metavar": "H,H"},
+    "kernel": {"help": "rbf, matern32, matern52, linear or periodic."},
+    "batch_size": {"metavar": "N", "help": "rows a step."},
+    "checkpoint": {"type": Path, "metavar": "FILE"},
+    "unlabeled": {"type": str, "help": "the label of rows of unknown class, as is a blank."},
+    "likelihood": {
+        "action": "append",
+        "type": str,
+        "metavar": "[COLUMNS=]KIND",
+        "help": "continuous, counts, binary, ordinal, categorical, levels like low<high, or auto.",
+    },
+    "bounds": {
+        "action": "append",
+        "type": str,
+        "metavar": "COLUMNS=LOW:HIGH",
+        "help": "limits of fills and draws, where an end may be blank; or auto, or none.",
+    },
+    "views": {
+        "action": "append",
+        "type": _assignment,
+        "metavar": "NAME=COLUMNS",
+        "help": "a view, and its columns: names, FIRST:LAST or a pattern such as 'rna_*'.",
+    },
+    "random_state": {"type": _whole, "metavar": "S"},
+}
+_ALIASES = {"random_state": ["--seed"], "n_jobs": ["--jobs"], "views": ["--view"]}
+_BY_DEFAULT: dict[type, dict[str, Any]] = {
+    bool: {"action": argparse.BooleanOptionalAction},
+    int: {"type": _whole, "metavar": "N"},
+    float: {"type": float, "metavar": "X"},
+}
+_SIDE = {
+    "time": "the column of times or dates",
+    "sequence": "the column that says which sequence a row is in",
+    "exposure": "the column of exposures (default: a row's total count)",
+}
+_LONG_FITS = "checkpoint", "checkpoint_every", "distributed"
+_OF_COLUMNS = "likelihood", "bounds", "views", "covariate_effect", "dynamics"
+_SEED = 0
 
 
-def _richer_options(add: Any) -> None:
-    several: dict[str, Any] = {"action": "append", "metavar": "NAMES"}
-    add("--covariate", **several, default=[], help="columns, such as a batch, to keep out")
-    add("--covariate-effect", choices=("linear", "kernel"), help="(default: linear)")
-    add("--dynamics", choices=("smooth", "jumps"), help="with --time (default: smooth)")
-    kinds = "continuous (the default), counts, binary, ordinal, categorical or auto"
-    add("--likelihood", action="append", metavar="[COLUMNS=]KIND", help=kinds)
-    bounds = "limits of fills and draws, where an end may be blank; or auto (the default), or none"
-    add("--bounds", action="append", metavar="COLUMNS=LOW:HIGH", help=bounds)
-    views = "a view, and its columns: names, FIRST:LAST or a pattern such as 'rna_*'"
-    add("--views", "--view", action="append", type=_assignment, metavar="NAME=COLUMNS", help=views)
-    _side_options(add)
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _model_options(
+    command: argparse.ArgumentParser, target: str, without: Collection[str] = (), **defaults: object
+) -> None:
+    """A flag for each option of ``target``. One that is not given is None, unless it is among the
+    ``defaults``, in which the command differs from ``target``.
+    """
+    add = command.add_argument_group("the model").add_argument
+    defaults = {"random_state": _SEED} | defaults
+    for name, option in options_of(target).items():
+        if name in without:
+            continue
+        how: dict[str, Any] = {"help": option.help}
+        how |= _BY_DEFAULT.get(type(option.default), {"type": _number_or_word})
+        how |= _SPELLINGS.get(name, {})
+        default = defaults.get(name, option.default)
+        if isinstance(default, tuple):
+            default = ",".join(map(str, default)) or None
+        if default is not None:
+            how["help"] += f" (default: {default})"
+        how["help"] = how["help"].replace("%", "%%")
+        add(flag(name), *_ALIASES.get(name, ()), **how)
+    if "verbose" not in options_of(target):
+        add("--verbose", action="store_true", default=None, help=argparse.SUPPRESS)
+    add("--quiet", action="store_false", dest="verbose", default=None, help="no progress bar")
+    command.set_defaults(**defaults)
+
+
+def _side_options(command: argparse.ArgumentParser, *names: str, covariates: bool = True) -> None:
+    add = command.add_argument_group("side information").add_argument
+    if covariates:
+        shown = "columns, such as a batch, whose effects to allow for"
+        add("--covariate", action="append", metavar="NAMES", default=[], help=shown)
+    for name in names:
+        add(flag(name), metavar="NAME", help=_SIDE[name])
 
 
 def _character(text: str) -> str:
@@ -112,61 +183,6 @@ def _table_options(command: argparse.ArgumentParser, choose: bool = True) -> Non
     add("--keep-value", **values, help="a number that is data, though it looks like a code")
 
 
-def _model_options(command: argparse.ArgumentParser, sparse: bool = True, axes: int = 10) -> Any:
-    add = command.add_argument_group("the model").add_argument
-    add(
-        "--n-components",
-        type=_count,
-        default=axes,
-        metavar="K",
-        help=f"latent axes (default: {axes})",
-    )
-    add("--q", type=_q, help="shape in (0, 2], or 'learn' (the default); 2 is the GP-LVM")
-    add("--latent-q", type=_q, metavar="Q", help="shape of the latent prior (default: as --q)")
-    add("--coupling", choices=("row", "cell", "joint"), help="what shares a radius (default: row)")
-    kernels = "rbf", "matern32", "matern52", "linear", "periodic"
-    add("--kernel", choices=kernels, help="(default: rbf)")
-    add("--standardize", choices=("auto", "global", "column"), help="one scale, or one a column")
-    add("--random-state", "--seed", type=_whole, default=0, metavar="S", help="(default: 0)")
-    add("--verbose", action="store_true", default=True, help="a progress bar (the default)")
-    add("--quiet", action="store_false", dest="verbose", help="no progress bar")
-    if sparse:
-        add(
-            "--noise",
-            choices=("auto", "shared", "column", "full"),
-            help="how columns' noise differs",
-        )
-        add("--latent-prior", choices=("auto", "mixture", "standard"), help="that of new rows")
-        add("--scoring", choices=("auto", "importance", "elbo"), help="how new rows are scored")
-        add("--hidden", type=_widths, metavar="H,H", help="widths of hidden layers, from the top")
-        add("--n-inducing", type=_count, metavar="M", help="inducing inputs (default: 100)")
-        add("--init", choices=("auto", "pca", "isomap", "tsne"), help="where the latents start")
-        add("--max-iter", type=_count, metavar="N", help="most steps (default: 5000)")
-        add("--tol", type=float, help="gain below which the fit stops; 0 takes every step")
-        add("--noise-floor", type=float, metavar="X", help="least share of variance that is noise")
-        add("--batch-size", type=_batch_size, metavar="N", help="rows a step (default: auto)")
-        add("--device", help="cpu (the default) or cuda")
-        add("--dtype", choices=("float32", "float64"), help="(default: float32)")
-    return add
-
-
-def _detector_options(add: Any) -> None:
-    add("--false-alarm-rate", type=float, metavar="P", help="among normal rows (default: 0.01)")
-    add("--n-components", type=_count, metavar="K", help="latent axes (default: 10)")
-    add("--q", type=_q, help="shape in (0, 2], or 'learn' (the default)")
-    add("--noise", choices=("auto", "shared", "column", "full"), help="how columns' noise differs")
-    add("--standardize", choices=("auto", "global", "column"), help="one scale, or one a column")
-    add("--n-inducing", type=_count, metavar="M", help="inducing inputs (default: 50)")
-    add("--max-iter", type=_count, metavar="N", help="most steps of each fit (default: 200)")
-    add("--random-state", "--seed", type=_whole, metavar="S", help="(default: 0)")
-    add("--verbose", action="store_true", default=True, help="a progress bar (the default)")
-    add("--quiet", action="store_false", dest="verbose", help="no progress bar")
-    add("--likelihood", action="append", metavar="[COLUMNS=]KIND", help="as for fit")
-    add("--covariate", action="append", default=[], metavar="NAMES", help="columns to allow for")
-    add("--exposure", metavar="NAME", help="the column of exposures (default: a row's total count)")
-    add("--time", metavar="NAME", help="the column that orders the training rows")
-
-
 def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="pyro-qep", description="Bayesian latent spaces of tables, by the QEP-LVM."
@@ -178,7 +194,7 @@ def make_parser() -> argparse.ArgumentParser:
         made = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
         if out is None:
             made.add_argument(
-                "--out", type=Path, metavar="FILE", help="CSV to write (default: print)"
+                "--out", type=Path, metavar="FILE", help="text, xlsx or Parquet (default: print)"
             )
         else:
             default = f" (default: {out})" if out else ""
@@ -190,35 +206,25 @@ def make_parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit a table, and write its embedding, model, report and summary", "")
     _table_options(fit)
-    add = _model_options(fit)
-    _richer_options(add)
-    add(
-        "--noise-axes",
-        action=argparse.BooleanOptionalAction,
-        help="embed the noise's factors (default)",
-    )
-    add("--encoder", action="store_true", help="embed rows by a network, in one pass")
-    add("--checkpoint", type=Path, metavar="FILE", help="save progress here, and resume from it")
-    add("--checkpoint-every", type=_count, metavar="N", help="least steps between checkpoints")
-    add("--distributed", action="store_true", default=None, help="share rows (as under torchrun)")
+    _model_options(fit, "QEPLVM")
+    _side_options(fit, *_SIDE)
 
     transform = command("transform", "embed new rows with a fitted model")
     transform.add_argument("model", type=Path, metavar="MODEL", help="a model.qep")
     _table_options(transform, choose=False)
-    _side_options(transform.add_argument_group("if not named as in training").add_argument)
+    _side_options(transform, *_SIDE, covariates=False)
 
     impute = command("impute", "fill a table's gaps; with --out, also write their spreads")
     impute.add_argument("model", type=Path, nargs="?", metavar="MODEL", help="(default: fit one)")
     draws = "also write N completed tables, numbered after --out, and a picture of them"
     impute.add_argument("--draws", type=_count, metavar="N", help=draws)
     _table_options(impute)
-    _richer_options(_model_options(impute))
+    _model_options(impute, "QEPLVM", _LONG_FITS)
+    _side_options(impute, *_SIDE)
 
     train = command("train", "fit a classifier to a table and its --label", "")
     _table_options(train)
-    add = _model_options(train)
-    add("--unlabeled", metavar="TEXT", help="the label of rows of unknown class (as is a blank)")
-    add("--n-jobs", "--jobs", type=int, metavar="N", help="classes at a time; -1 is one a core")
+    _model_options(train, "QEPClassifier")
 
     predict = command("predict", "classify rows with a trained classifier")
     predict.add_argument("model", type=Path, metavar="MODEL", help="a classifier.qep")
@@ -227,15 +233,14 @@ def make_parser() -> argparse.ArgumentParser:
     detect = command("detect", "flag the odd rows of a table, and name the columns to blame", "")
     detect.add_argument("train", type=Path, metavar="TRAIN", help="usual rows, or a detector.qep")
     _table_options(detect)
-    _detector_options(detect.add_argument_group("the detector").add_argument)
+    _model_options(detect, "QEPOutlierDetector")
+    _side_options(detect, "time", "exposure")
+    detect.set_defaults(random_state=None)
 
     validate = command("validate", "compare SVI with NUTS on a small table", "validation")
     _table_options(validate)
-    add = _model_options(validate, sparse=False, axes=2)
-    add("--num-chains", type=_count, metavar="N", help="(default: 4)")
-    add("--num-samples", type=_count, metavar="N", help="draws a chain (default: 2000)")
+    _model_options(validate, "run_nuts")
 
     demo = command("demo", "map the handwritten digits that come with scikit-learn", "demo")
-    _model_options(demo, axes=2)
-    demo.set_defaults(hidden=(10,))
+    _model_options(demo, "QEPLVM", _LONG_FITS + _OF_COLUMNS, n_components=2, hidden=(10,))
     return parser
