@@ -2,6 +2,8 @@
 
 import difflib
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ...text import listed
+from ...text import listed, warn
 from .annotations import check_annotations
 from .codes import check_codes, check_matrix_codes, naming_role
 from .levels import is_missing, levels_of, spelled_alike, text_of
@@ -34,6 +36,8 @@ class Roles:
     any_levels: bool = False  # so is any text column with few values
     spellings: dict[str, list[str]] = field(default_factory=dict)  # levels that are expected
     censoring: bool = False  # whether <0.2 and >100 can be taken
+    any_rows: bool = False  # whether a row that looks like a summary or a note only gets a warning
+    any_cells: bool = False  # and so does a number that looks like a code
 
 
 @dataclass
@@ -47,6 +51,8 @@ class Dataset:
     notes: list[str] = field(default_factory=list)
     by_row: dict[str, pd.Series] = field(default_factory=dict)
     censored: pd.DataFrame | None = None
+    decimal: str = "."
+    templates: dict[str, str] = field(default_factory=dict)  # such as {"share": "{}%"}
 
     def given(self, rows: Any = slice(None)) -> dict[str, Any]:
         """The side information of some rows, by argument."""
@@ -93,6 +99,17 @@ def _default_label(side: pd.DataFrame, left_out: dict[str, str]) -> str | None:
     )
 
 
+@contextmanager
+def _doubts(harmless: bool) -> Iterator[None]:
+    """A check that only suspects something stops the command, unless that would do no harm."""
+    try:
+        yield
+    except ValueError as doubt:
+        if not harmless:
+            raise
+        warn(f"taken as data, though {doubt}")
+
+
 def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Dataset:
     def alike(levels: pd.Series) -> pd.Series:
         return spelled_alike(levels, sheet.layout, roles.spellings.get(levels.name, ()))
@@ -108,7 +125,10 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         ([] if roles.label is None else [roles.label], "--label", "label"),
     ):
         known = header + in_matrix if flag == "--drop" else header
-        left_out |= dict.fromkeys(resolve(names, known, flag), reason)
+        found_names = resolve(names, known, flag)
+        if reason in ("label", *roles.by_row) and names and found_names != [clean_name(names[0])]:
+            raise ValueError(f"{flag} takes one column, not {names[0]!r}")
+        left_out |= dict.fromkeys(found_names, reason)
     offered = header if sheet.matrix is None else in_matrix
     chosen = offered if roles.columns is None else resolve(roles.columns, offered, columns_flag)
     parsed, notes, worded_levels = {}, sheet.notes, {}
@@ -150,7 +170,7 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
     carried = [name for name in header if left_out.get(name, "dropped") != "dropped"]
     side = pd.DataFrame({n: text_of(cells[n]) for n in carried}, cells.index).reset_index(drop=True)
     if sheet.matrix is not None:
-        values = _from_matrix(sheet, names)
+        values = _from_matrix(sheet, names, roles)
     elif not numeric and worded_levels:
         values = pd.DataFrame(worded_levels)
     elif all(column.empty for column in numeric):
@@ -160,11 +180,13 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         )
     else:
         found = {column.name: column.readable(decimal) for column in numeric}
-        check_codes(found, sheet.layout)
+        with _doubts(roles.any_cells):
+            check_codes(found, sheet.layout)
         values, worded = pd.DataFrame(found), [c for c in numeric if not c.reads[decimal].all()]
         labels = [side[name] for name in side] + [text_of(column.cells) for column in worded]
-        check_summaries(values.set_axis(cells.index), labels, sheet.layout)
-        check_annotations(values.set_axis(cells.index), labels, sheet.layout)
+        with _doubts(roles.any_rows):
+            check_summaries(values.set_axis(cells.index), labels, sheet.layout)
+            check_annotations(values.set_axis(cells.index), labels, sheet.layout)
         if marked := [column.name for column in numeric if column.unit]:
             notes = [*notes, f"Read as written, less the % or currency sign: {listed(marked, 30)}"]
         for column in numeric:
@@ -190,10 +212,23 @@ def select(sheet: Sheet, roles: Roles, columns_flag: str = "--columns") -> Datas
         else alike(levels_of(c.cells, sheet.layout))
         for role, c in by_row.items()
     }
-    return Dataset(values, names or None, side, label, given, left_out, notes, entries, censored)
+    templates = {column.name: column.template for column in numeric if column.unit}
+    return Dataset(
+        values,
+        names or None,
+        side,
+        label,
+        given,
+        left_out,
+        notes,
+        entries,
+        censored,
+        decimal,
+        templates,
+    )
 
 
-def _from_matrix(sheet: Sheet, names: list[str]) -> Any:
+def _from_matrix(sheet: Sheet, names: list[str], roles: Roles) -> Any:
     matrix = sheet.matrix
     if sheet.matrix_names is not None and names != sheet.matrix_names:
         matrix = matrix[:, pd.Index(sheet.matrix_names).get_indexer(names)]
@@ -203,5 +238,6 @@ def _from_matrix(sheet: Sheet, names: list[str]) -> Any:
         cells[np.isin(cells, np.array(codes, cells.dtype))] = np.nan
     if sparse.issparse(matrix):
         return matrix
-    check_matrix_codes(matrix, names, sheet.layout)
+    with _doubts(roles.any_cells):
+        check_matrix_codes(matrix, names, sheet.layout)
     return matrix if sheet.matrix_names is None else pd.DataFrame(matrix, columns=names, copy=False)

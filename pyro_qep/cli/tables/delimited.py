@@ -24,8 +24,9 @@ def parse(lines: list[str], layout: Layout) -> Sheet:
     comma = '"' if sep == "," else ","
     if layout.decimal is None and sep != ";" and not any(comma in line for line in lines):
         layout = replace(layout, decimal=".")  # No cell can hold a comma.
-    cells = (sep == " " and _aligned(lines)) or list(_split(lines, sep))
-    return from_lines(cells, replace(layout, sep=sep))
+    printed = _aligned(lines) if sep == " " else []
+    sheet = from_lines(printed or list(_split(lines, sep)), replace(layout, sep=sep))
+    return replace(sheet, aligned=bool(printed))
 
 
 def _merit(lines: list[str], sep: str) -> float:

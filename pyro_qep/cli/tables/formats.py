@@ -1,24 +1,22 @@
 """One reader a file format."""
 
-import bz2
-import gzip
 import io
-import lzma
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
 
 import numpy as np
 import pandas as pd
+from pandas.io.common import get_handle
 
 from . import delimited
 from .layout import Layout
+from .names import extra_for, format_of
 from .sheet import Sheet, clean_name, distinct, from_lines
 
 MOST_TEXT_BYTES = 500 * 2**20
 MOST_XLSX_BYTES = 50 * 2**20
-_OTHERS = (".xls", ".ods", ".npz", ".qep", ".tar", ".zst")
 
 
 def read(path: Path, layout: Layout) -> Sheet:
@@ -27,20 +25,13 @@ def read(path: Path, layout: Layout) -> Sheet:
         raise ValueError(
             f"cannot read {path}: " + ("it is a folder" if path.is_dir() else "no such file")
         )
-    suffix = path.suffix.lower()
-    inner = Path(path.stem).suffix.lower() if suffix in _PACKED else ""
-    if suffix in _OTHERS or inner in (*_OTHERS, *_READERS):
-        kinds = "text, compressed or not, or an uncompressed xlsx, Parquet, npy or h5ad file"
-        raise ValueError(f"cannot read {path}: a table is {kinds}")
-    if suffix in (".npy", ".h5ad") and (layout.skip_rows or layout.skip_footer):
-        raise ValueError(f"cannot read {path}: the rows of a {suffix} file cannot be skipped")
+    kind = format_of(path)
+    if kind in ("npy", "h5ad") and (layout.skip_rows or layout.skip_footer):
+        raise ValueError(f"cannot read {path}: the rows of a .{kind} file cannot be skipped")
     try:
-        return _READERS.get(suffix, _text)(path, layout)
+        return replace(_READERS[kind](path, layout), path=path)
     except ImportError as error:
-        extra = "anndata" if suffix == ".h5ad" else "tables"
-        raise ValueError(
-            f"cannot read {path}: install pyro_qep with the extra [{extra}]"
-        ) from error
+        raise ValueError(f"cannot read {path}: {extra_for(kind)}") from error
     except UnicodeError as error:
         raise ValueError(
             f"cannot read {path}: it is not {layout.encoding.removesuffix('-sig')} text. Name its "
@@ -55,23 +46,15 @@ def _check_size(size: int, most: int) -> None:
         raise ValueError(f"it holds over {most // 2**20} MB. Save it as npy or Parquet")
 
 
-def _unzipped(path: Path, mode: str) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:  # An open member outlives it.
-        if len(names := archive.namelist()) != 1:
-            raise ValueError(f"it holds {len(names)} files, and must hold one")
-        return archive.open(names[0])
-
-
-_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _unzipped}
+def lines_of(path: Path, encoding: str, newline: str | None = None) -> list[str]:
+    with get_handle(path, "rb", compression="infer", is_text=False) as file:
+        content = file.handle.read(MOST_TEXT_BYTES + 1)
+    _check_size(len(content), MOST_TEXT_BYTES)
+    return io.TextIOWrapper(io.BytesIO(content), encoding, newline=newline).readlines()
 
 
 def _text(path: Path, layout: Layout) -> Sheet:
-    with _PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
-        content = file.read(MOST_TEXT_BYTES + 1)
-    _check_size(len(content), MOST_TEXT_BYTES)
-    return delimited.parse(
-        io.TextIOWrapper(io.BytesIO(content), layout.encoding).readlines(), layout
-    )
+    return delimited.parse(lines_of(path, layout.encoding), layout)
 
 
 def _xlsx(path: Path, layout: Layout) -> Sheet:
@@ -86,7 +69,8 @@ def _xlsx(path: Path, layout: Layout) -> Sheet:
     ]
     if layout.sheet not in filled and (layout.sheet is not None or len(filled) > 1):
         raise ValueError(f"choose one of its sheets with --sheet: {', '.join(map(repr, filled))}")
-    rows = book[layout.sheet or filled[0]].values if filled else []
+    layout = replace(layout, sheet=layout.sheet or next(iter(filled), None))
+    rows = book[layout.sheet].values if filled else []
     cells = [["" if c is None else c.strip() if isinstance(c, str) else c for c in r] for r in rows]
     return from_lines(list(enumerate(cells, 1)), layout)
 
@@ -102,8 +86,12 @@ def _annotations(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _parquet(path: Path, layout: Layout) -> Sheet:
-    cells = _annotations(pd.read_parquet(path)).drop(layout.skip_rows, errors="ignore")
-    return Sheet(cells.iloc[: -layout.skip_footer or None], layout)
+    from pyarrow.parquet import read_table
+
+    frame = read_table(path).to_pandas(integer_object_nulls=True)  # Floats would round long ones.
+    cells = _annotations(frame).drop(layout.skip_rows, errors="ignore")
+    cells = cells.iloc[: -layout.skip_footer or None]
+    return Sheet(cells, layout, index_name=str(frame.index.name or ""))
 
 
 def _npy(path: Path, layout: Layout) -> Sheet:
@@ -125,9 +113,9 @@ def _h5ad(path: Path, layout: Layout) -> Sheet:
 
 
 _READERS: dict[str, Callable[[Path, Layout], Sheet]] = {
-    ".xlsx": _xlsx,
-    ".parquet": _parquet,
-    ".pq": _parquet,
-    ".npy": _npy,
-    ".h5ad": _h5ad,
+    "text": _text,
+    "xlsx": _xlsx,
+    "parquet": _parquet,
+    "npy": _npy,
+    "h5ad": _h5ad,
 }

@@ -63,6 +63,7 @@ class Column:
 
     texts = pd.Series(dtype=object)
     unit = ""  # a percent or currency sign that all its numbers have
+    template = "{}"  # where that sign goes
     reads = dict.fromkeys(_PATTERNS, pd.Series(dtype=bool))  # which texts each decimal mark reads
 
     def __init__(self, name: str, cells: pd.Series, layout: Layout) -> None:
@@ -82,6 +83,10 @@ class Column:
         signs = (_sign(text) for text in self.texts if _sign(text) or is_number(text))
         if not typed.any() and (unit := next(signs, "")) and all(sign == unit for sign in signs):
             bare = self.texts.str.replace(f" ?[{unit}] ?", "", n=1, regex=True)
+            first = next(text for text in self.texts if _sign(text))
+            space = " " * (f" {unit}" in first or f"{unit} " in first)
+            after = first.rstrip(")").endswith(unit)
+            self.template = f"{{}}{space}{unit}" if after else f"{unit}{space}{{}}"
             self.unit, self.texts = unit, bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         self.reads = {m: self.texts.map(p.fullmatch).notna() for m, p in _PATTERNS.items()}
 

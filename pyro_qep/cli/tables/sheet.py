@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -24,6 +25,11 @@ class Sheet:
     """``cells`` is indexed by line or row number. The name ``""`` is an unnamed first column.
 
     An array or AnnData file has its numbers in ``matrix``, and only annotations in ``cells``.
+
+    :ivar places: each column's position on a line of text, or in a row of a workbook.
+    :ivar empty_rows: those below the header that have all their fields, and nothing in any.
+    :ivar aligned: whether it is a printed table, whose columns only line up.
+    :ivar index_name: that of the column ``""``, if it was a data frame's index.
     """
 
     cells: pd.DataFrame
@@ -31,6 +37,11 @@ class Sheet:
     matrix: Any = None
     matrix_names: list[str] | None = None
     notes: list[str] = field(default_factory=list)
+    path: Path = field(default_factory=Path)
+    places: dict[str, int] = field(default_factory=dict)
+    empty_rows: list[int] = field(default_factory=list)
+    aligned: bool = False
+    index_name: str = ""
 
 
 def clean_name(name: Any) -> str:
@@ -39,6 +50,7 @@ def clean_name(name: Any) -> str:
 
 
 def from_lines(lines: list[Line], layout: Layout) -> Sheet:
+    blanks = [line for line in lines if all(cell == "" for cell in line[1])]
     lines = [line for line in lines if any(cell != "" for cell in line[1])]
     skipped = [cells for number, cells in lines if number in layout.skip_rows]
     lines = [line for line in lines if line[0] not in layout.skip_rows]
@@ -67,7 +79,14 @@ def from_lines(lines: list[Line], layout: Layout) -> Sheet:
     frame = pd.DataFrame([cells for _, cells in body], [number for number, _ in body], dtype=object)
     kept = [i for i, name in enumerate(header) if name or (frame[i] != "").any()]
     names = [header[i] or ("" if i == kept[0] else f"column {i + 1}") for i in kept]
-    return Sheet(frame[kept].set_axis(distinct(names), axis=1), layout, notes=notes)
+    empty = [n for n, cells in blanks if n > lines[start][0] and len(cells) > max(kept)]
+    return Sheet(
+        frame[kept].set_axis(distinct(names), axis=1),
+        layout,
+        notes=notes,
+        places=dict(zip(names, kept, strict=True)),
+        empty_rows=[number for number in empty if number not in layout.skip_rows],
+    )
 
 
 def distinct(names: list[str]) -> list[str]:

@@ -327,3 +327,16 @@ def test_our_own_files_read_back(load, tmp_path):
     pd.testing.assert_frame_equal(
         load((tmp_path / "own.csv").read_text(), levels=["@d"]).values, table
     )
+
+
+@pytest.mark.parametrize("roles", [{"label": "a,b"}, {"by_row": {"time": "a,b"}}])
+def test_a_flag_for_one_column_refuses_two(load, roles):
+    with pytest.raises(ValueError, match="takes one column, not 'a,b'"):
+        load(CLEAN, **roles)
+
+
+@pytest.mark.parametrize("row", ["fault,,90,80,70", "s30,u,999,999,-999", "LOD,,0.1,0.5,1"])
+def test_rows_to_be_judged_are_kept_whatever_they_hold(load, row):
+    with pytest.warns(UserWarning, match="taken as data"):
+        data = load(annotated(row, first=False), any_rows=True, any_cells=True)
+    assert data.values.iloc[-1].tolist() == [float(cell) for cell in row.split(",")[2:]]
