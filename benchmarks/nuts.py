@@ -12,7 +12,7 @@ import torch
 from pyro.infer import Predictive
 
 from pyro_qep import QEPLVMModel, validate
-from pyro_qep.estimators.nuts import Sampler
+from pyro_qep.diagnostics.sampler import Sampler
 from pyro_qep.kernels import RBF
 
 

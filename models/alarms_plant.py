@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from pyro_qep import QEPOutlierDetector
-from pyro_qep.estimators.folds import FOLDS, deal
+from pyro_qep.jobs.alarms.folds import FOLDS, deal
 
 RATE, FAULT_STARTS, SHIFT = 0.01, 160, 4
 Statistic = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -15,6 +15,7 @@ from sklearn.metrics import (
 from sklearn.neighbors import NearestNeighbors
 
 from pyro_qep import QEPLVM
+from pyro_qep.inference.start import layouts
 
 
 def parser(doc: str | None, seeds: int = 5, data: bool = True) -> argparse.ArgumentParser:
@@ -76,8 +77,6 @@ def fit(table: np.ndarray, seed: int, side: dict | None = None, **options: objec
 
 def start_alone(name: str, table: np.ndarray, n_axes: int, seed: int = 0) -> np.ndarray:
     """The coordinates that a fit starts from; of Isomap's two forms, the one with fewer axes."""
-    from pyro_qep.inference.start import layouts  # here, since benchmarks run older releases too
-
     return [*layouts.candidates(name, table.astype(float), n_axes, seed).values()][-1]
 
 

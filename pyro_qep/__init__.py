@@ -24,9 +24,9 @@ _HOMES = {
     "QEPClassifier": "estimators",
     "QEPOutlierDetector": "estimators",
     "QEPImputer": "estimators",
-    "pool": "estimators",
-    "run_nuts": "estimators",
-    "validate": "estimators",
+    "pool": "jobs.gaps",
+    "run_nuts": "validation",
+    "validate": "validation",
 }
 _MODULES = ("anndata", "distributions", "kernels", "parts", "plots")
 __all__ = list(_HOMES)
@@ -44,13 +44,12 @@ if TYPE_CHECKING:
         QEPClassifier,
         QEPImputer,
         QEPOutlierDetector,
-        pool,
-        run_nuts,
-        validate,
     )
+    from .jobs.gaps import pool  # noqa: F401
     from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
     from .process import QExponentialProcess  # noqa: F401
     from .smoothing import smooth  # noqa: F401
+    from .validation import run_nuts, validate  # noqa: F401
 
 
 def __getattr__(name: str) -> Any:

@@ -1,16 +1,15 @@
 """The QEP-LVM in scanpy's manner."""
 
-import warnings
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .data.arrays import Named
 from .estimators import QEPLVM
-from .kinds.columns import position
+from .jobs.map import Map
 from .text import listed, warn
 
 
@@ -52,10 +51,9 @@ def qep(
     genes = adata.var_names[mask]
     given = {"prior_mean": prior_mean, "prior_std": prior_std, "exposure": exposure}
     side = _side(adata, given | {"time": time, "sequence": sequence, "covariates": covariates})
-    options |= _by_position(options, genes, set(adata.var_names) - set(genes))
+    options |= _unmasked(options, set(adata.var_names) - set(genes))
     lvm = QEPLVM(n_components, random_state=random_state, **options)
-    lvm.fit(matrix if mask.all() else matrix[:, mask], **side)
-    lvm._named(genes, layer).layer_ = layer
+    lvm.fit(Named(matrix if mask.all() else matrix[:, mask], genes, layer), **side)
     adata = adata.copy() if copy else adata
     _write(adata, lvm, key_added, layer, lvm.embedding_, lvm.embedding_std_)
     if map_key is not None:
@@ -82,7 +80,7 @@ def ingest(
     :param layer: by default the one that the model was fitted on; ``None`` is ``X``.
     :param side: as in ``qep``; by default the columns of ``obs`` that the model was fitted with.
     """
-    layer = getattr(lvm, "layer_", None) if layer == "auto" else layer
+    layer = lvm.layer_ if layer == "auto" else layer
     matrix, known = _matrix(adata, layer), lvm.side_names_
     if not hasattr(lvm, "feature_names_in_"):
         raise ValueError("the model has no names of genes: fit it by qep, or on a data frame")
@@ -90,31 +88,29 @@ def ingest(
     if not genes.equals(adata.var_names):
         matrix = _matched(matrix, adata.var_names, genes)
     side = {name: own if name == "covariates" else own[0] for name, own in known.items()} | side
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        place = partial(lvm.transform, return_std=True) if map_key is None else lvm._placed
-        mean, std, *places = map(np.asarray, place(matrix, **_side(adata, side)))
+    mean, std = map(np.asarray, lvm.transform(Named(matrix, genes), True, **_side(adata, side)))
     adata = adata.copy() if copy else adata
     _write(adata, lvm, key_added, layer, mean, std)
     if map_key is not None:
-        adata.obsm[map_key] = places[0]
+        adata.obsm[map_key] = lvm._fit.derived(Map).chart.place(mean)
     return adata if copy else None
 
 
-def _by_position(options: dict[str, Any], genes: pd.Index, masked: set[str]) -> dict[str, Any]:
-    """The options that name genes, for a matrix that has no names. Masked genes are passed over."""
+def _unmasked(options: dict[str, Any], masked: set[str]) -> dict[str, Any]:
+    """The options that name genes, less the genes that are masked."""
 
-    def places(names: Any, option: str) -> Any:
+    def kept(names: Any) -> Any:
         if isinstance(names, slice):
             return names
-        names = [names] if np.isscalar(names) else names
-        return [position(name, genes, option) for name in names if name not in masked]
+        return [name for name in ([names] if np.isscalar(names) else names) if name not in masked]
 
     found: dict[str, Any] = {}
-    if isinstance(views := options.get("views"), Mapping):
-        found["views"] = {view: places(names, "views") for view, names in views.items()}
-    if isinstance(kinds := options.get("likelihood"), Mapping):
-        found["likelihood"] = {j: k for n, k in kinds.items() for j in places(n, "likelihood")}
+    if isinstance(options.get("views"), Mapping):
+        found["views"] = {view: kept(names) for view, names in options["views"].items()}
+    for option in ("likelihood", "bounds"):
+        if isinstance(options.get(option), Mapping):
+            given = options[option].items()
+            found[option] = {name: value for names, value in given for name in kept(names)}
     return found
 
 

@@ -11,6 +11,10 @@ import numpy as np
 _CALLERS = {"pyro_qep", "pyro", "torch", "sklearn", "joblib", "contextlib"}
 
 
+class FitWarning(UserWarning):
+    """Something about the table or the result that the user should know."""
+
+
 def listed(names: Any, most: int = 8) -> str:
     names = [repr(name.item() if isinstance(name, np.generic) else name) for name in names]
     more = f" and {len(names) - most} more" if len(names) > most else ""

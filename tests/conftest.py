@@ -36,4 +36,4 @@ def hurried(monkeypatch):
     monkeypatch.setattr(Embedder, "steps", 1)
     monkeypatch.setattr(Embedder, "settled", 1.0)
     monkeypatch.setattr("pyro_qep.inference.train.closed_forms._SETTLING_ROWS", 1)
-    monkeypatch.setattr("pyro_qep.inference.layout._STEPS", 10)
+    monkeypatch.setattr("pyro_qep.jobs.map.layout._STEPS", 10)

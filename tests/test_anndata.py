@@ -56,7 +56,8 @@ def test_options_name_genes():
     cells = anndata.AnnData(sparse.csr_matrix(counts), var={"keep": [False, True, True, True]})
     cells.var_names = list("abcd")
     named = {"views": {"one": ["a", "d", "b"], "two": "c"}, "likelihood": {"c": "counts"}}
-    options = OPTIONS | named | {"max_iter": 2}
+    options = OPTIONS | named | {"max_iter": 2, "bounds": {"a": (0, 1), "d": (0, 2)}}
     lvm = qep(cells, 2, mask_var="keep", return_model=True, **options)
     assert lvm.likelihood_ == {"b": "continuous", "c": "counts", "d": "continuous"}
-    assert lvm.views == {"one": [2, 0], "two": [1]}
+    assert lvm.views == {"one": ["d", "b"], "two": ["c"]}
+    assert lvm.sample(50, 0)[:, 2].max() <= 2

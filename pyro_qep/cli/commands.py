@@ -7,7 +7,6 @@ import shutil
 import sys
 import tempfile
 import time
-import warnings
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
@@ -17,8 +16,10 @@ import numpy as np
 import pandas as pd
 import torch.distributed
 
-from .. import estimators
+from .. import validation
+from ..data.arrays import Named, TableLike
 from ..estimators import QEPLVM, QEPClassifier
+from ..jobs.map import Map
 from . import results, richer, tables
 from .tables import Dataset, Layout
 from .tables.levels import is_missing, spelled_alike
@@ -51,12 +52,11 @@ def _load(arguments: Namespace, model: Any = None) -> Dataset:
     return data
 
 
-def _with_names(model: Any, data: Dataset) -> Any:
-    if data.names is not None and isinstance(model, QEPLVM):
-        return model._named(data.names)
-    if data.names is not None:  # A sparse matrix does not carry them.
-        model.feature_names_in_ = np.array(data.names, dtype=object)
-    return model
+def _table(data: Dataset) -> TableLike:
+    """With the names of a sparse matrix's columns."""
+    if data.names is None or isinstance(data.values, pd.DataFrame):
+        return data.values
+    return Named(data.values, data.names)
 
 
 def _estimator(arguments: Namespace, data: Dataset, **more: Any) -> QEPLVM:
@@ -64,12 +64,7 @@ def _estimator(arguments: Namespace, data: Dataset, **more: Any) -> QEPLVM:
 
 
 def _fitted(lvm: QEPLVM, data: Dataset) -> QEPLVM:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Interrupted")
-        lvm.fit(data.values, **data.given())
-    if lvm.interrupted_:
-        raise KeyboardInterrupt
-    return _with_names(lvm, data)
+    return lvm.fit(_table(data), **data.given())
 
 
 def _fitted_or_kept(lvm: QEPLVM, data: Dataset, out: Path) -> QEPLVM:
@@ -141,7 +136,8 @@ def transform(arguments: Namespace) -> None:
     results.check_target(arguments.out, arguments.table, arguments.model)
     lvm = QEPLVM.load(arguments.model)
     data = _load(arguments, lvm)
-    found = lvm._placed(data.values, **data.given())
+    mean, std = lvm.transform(data.values, return_std=True, **data.given())
+    found = mean, std, lvm._fit.derived(Map).chart.place(mean)
     results.write_tables({arguments.out: results.embedding_table(data, *found)})
 
 
@@ -180,7 +176,7 @@ def train(arguments: Namespace) -> None:
     unknown = is_missing(labels) | (labels == arguments.unlabeled)
     labels = spelled_alike(labels.mask(unknown), Layout(case=arguments.case))
     classifier = QEPClassifier(**_options(arguments, QEPClassifier)).set_params(unlabeled="")
-    _with_names(classifier.fit(data.values, labels.mask(unknown, "")), data)
+    classifier.fit(_table(data), labels.mask(unknown, ""))
     with results.staged(arguments.out) as scratch:
         classifier.save(scratch / "classifier.qep")
     print(
@@ -205,7 +201,7 @@ def validate(arguments: Namespace) -> None:
         results.check_target(arguments.out / name, arguments.table)
     data = _load(arguments)
     _note("Sampling.")
-    result = estimators.validate(data.values, **_options(arguments, estimators.run_nuts))
+    result = validation.validate(data.values, **_options(arguments, validation.run_nuts))
     with results.staged(arguments.out) as scratch:
         table = result.table.reset_index(names="quantity").assign(trusted=result.trusted)
         tables.write_csv(table, scratch / names[0])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..estimators import QEPOutlierDetector
 from . import results, richer, tables
-from .commands import _load, _options, _with_names
+from .commands import _load, _options, _table
 from .tables import Dataset
 
 FILES = ("alarms.csv", "control_chart.png", "blame.png", "detector.qep")
@@ -39,7 +39,7 @@ def _fitted(arguments: Namespace) -> QEPOutlierDetector:
     given = _options(arguments, QEPOutlierDetector)
     given.setdefault("random_state", 0)
     given["likelihood"] = richer.options(arguments, data)["likelihood"]
-    return _with_names(QEPOutlierDetector(**given).fit(data.values, **data.given()), data)
+    return QEPOutlierDetector(**given).fit(_table(data), **data.given())
 
 
 def _alarms(detector: QEPOutlierDetector, data: Dataset, surprise: pd.DataFrame) -> pd.DataFrame:

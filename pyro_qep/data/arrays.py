@@ -1,12 +1,32 @@
 """Users' arrays of any kind, as NumPy takes them."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
+from scipy import sparse
 
 from .frames import to_pandas
+
+Source: TypeAlias = np.ndarray | sparse.csr_array  #: a checked table; an array may be a memory map
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+
+class Named(NamedTuple):
+    """A matrix that cannot carry the names of its columns, such as a sparse one."""
+
+    values: Source
+    names: Sequence[str]
+    layer: str | None = None  # of the AnnData that it came from
+
+
+#: What users pass as a table. Any frame that narwhals knows will do for pandas'.
+TableLike: TypeAlias = ArrayLike | torch.Tensor | pd.DataFrame | sparse.sparray | Named
+#: An array, or a frame of the library that was passed; with ``return_std``, a pair of them.
+Result: TypeAlias = Any
 
 
 def to_numpy(value: Any) -> Any:

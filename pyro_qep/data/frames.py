@@ -49,7 +49,8 @@ def _series(column: Any) -> pd.Series:
     elif column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
         values = column.to_numpy()
     else:
-        values = pd.array(column.to_list(), "boolean" if column.dtype == nw.Boolean else None)
+        whole = str(column.dtype) if column.dtype.is_integer() else None  # pandas' names match.
+        values = pd.array(column.to_list(), "boolean" if column.dtype == nw.Boolean else whole)
     return pd.Series(values, name=column.name)
 
 
@@ -62,11 +63,22 @@ def to_pandas(value: Any) -> Any:
     return pd.DataFrame({column.name: _series(column) for column in found.iter_columns()})
 
 
-def in_library_of(X: Any, frame: pd.DataFrame) -> Any:
-    if (found := _foreign(X)) is None:
+def in_library_of(X: Any, frame: pd.DataFrame, typed: bool = False) -> Any:
+    """The frame in X's library. If ``typed``, columns take the types of X's of the same name."""
+    found = _foreign(X)
+    if found is None:
         return frame
     columns = {n: c.to_numpy() if c.dtype.kind == "f" else c.tolist() for n, c in frame.items()}
-    return nw.from_dict(columns, backend=found.implementation).to_native()
+    casts = [
+        nw.col(name).cast(dtype)
+        for name, dtype in found.schema.items()
+        if typed and name in columns and (dtype.is_numeric() or dtype in (nw.Enum, nw.Categorical))
+    ]
+    return nw.from_dict(columns, backend=found.implementation).with_columns(casts).to_native()
+
+
+def index_of(X: object) -> pd.Index | None:
+    return X.index if isinstance(X, pd.DataFrame) else None
 
 
 def by_name(frame: pd.DataFrame, labels: np.ndarray | None) -> pd.DataFrame:

@@ -63,7 +63,7 @@ class Side:
     n_components: int
     covariates: "Covariates"
     given: dict[str, str] = field(default_factory=dict)  # the arguments below, and their columns
-    dates: bool | str = False  # "dates" or "durations". In older files, True is either.
+    dates: bool | str = False  # "dates" or "durations". True is either.
     extra: list[str] = field(default_factory=list)
 
     @classmethod
@@ -81,21 +81,24 @@ class Side:
         names = {"covariates": self.covariates.names} if self.covariates.columns else {}
         return names | {argument: [name] for argument, name in self.given.items()}
 
+    @property
+    def timed(self) -> bool:
+        return bool(self.given.keys() & {"time", "sequence"})
+
     def encode(self, n_rows: int, **given: Any) -> dict[str, np.ndarray]:
         found = {"covariates": self.covariates.encode(given.get("covariates"), n_rows)}
         for name in ("prior_mean", "prior_std"):
             found[name] = check_prior(given.get(name), name, n_rows, self.n_components)
-        timed = bool(self.given.keys() & {"time", "sequence"})
         for name in _NAMED:
             if given.get(name) is None and name in self.given and name != "sequence":
                 raise ValueError(f"the model was fitted with {name}: pass it too")
             if (
                 given.get(name) is not None
                 and name not in self.given
-                and (name != "sequence" or not timed)
+                and (name != "sequence" or not self.timed)
             ):
                 raise ValueError(f"the model was fitted without {name}")
-        if timed:
+        if self.timed:
             found["time"], dates = by_row.times(given.get("time"), n_rows)
             if self.dates not in (dates, bool(dates)):
                 wanted = "dates" if self.dates is True else self.dates or "numbers"
@@ -202,7 +205,7 @@ def _frame(given: Any, n_rows: int) -> pd.DataFrame:
 
 
 def _texts(column: pd.Series, known: Any = ()) -> pd.Series:
-    """1 and 1.0 are one level. Older files know levels as pandas prints them."""
+    """1 and 1.0 are one level. A level that is known as pandas prints it stays so."""
     printed = column.astype(str)
     return printed.where(printed.isin(known), [str(plain(value)) for value in column])
 

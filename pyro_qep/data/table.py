@@ -74,6 +74,11 @@ class Table:
     def n_columns(self) -> int:
         return self.source.shape[1]
 
+    @property
+    def cells(self) -> np.ndarray:
+        """All of them, as a dense array."""
+        return read(self.source, slice(None))
+
     def empty_rows(self) -> np.ndarray:
         """A mask of the rows with no observed cell."""
         if self.gaps is False:
@@ -91,7 +96,7 @@ class Table:
 
     def subset(self, index: np.ndarray) -> "Table":
         side = {name: part[index] for name, part in self.side.items()}
-        return replace(self, source=read(self.source, index), side=side)
+        return replace(self, source=self.source[index], side=side)
 
     def rows(self, index: slice | np.ndarray, like: torch.Tensor, size: int = 0) -> Rows:
         """Standardise in float64, then move to the dtype and device of ``like``.

@@ -1,12 +1,13 @@
 """Arrays of draws as ArviZ data: an ``InferenceData`` in ArviZ 0.23, a ``DataTree`` in 1.x."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from ..version import __version__
 
+ArviZData: TypeAlias = Any  #: its class depends on ArviZ's version
 _DIMS = {
     "X": ("row", "axis"),
     "fitted": ("row", "column"),

@@ -1,20 +1,8 @@
-"""The scikit-learn faces, their validation by NUTS, and saving and loading."""
+"""The scikit-learn faces. Each is one flat class over ``fit``, ``jobs`` and ``storage``."""
 
 from .classifier import QEPClassifier
 from .detector import QEPOutlierDetector
 from .imputer import QEPImputer
 from .lvm import QEPLVM
-from .nuts import run_nuts
-from .pooling import pool
-from .validation import Validation, validate
 
-__all__ = [
-    "QEPLVM",
-    "QEPClassifier",
-    "QEPImputer",
-    "QEPOutlierDetector",
-    "Validation",
-    "pool",
-    "run_nuts",
-    "validate",
-]
+__all__ = ["QEPLVM", "QEPClassifier", "QEPImputer", "QEPOutlierDetector"]

@@ -2,29 +2,32 @@
 
 import math
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .. import storage
 from ..data import by_row
-from ..data.arrays import to_table
-from ..data.frames import by_name
+from ..data.arrays import Result, Seed, TableLike, to_table
+from ..data.frames import index_of
 from ..data.side import outside_inference_mode, with_side
 from ..data.table import Table
-from ..files import PathLike, read_archive, write_archive
-from . import advice, inputs, storage, training
-from .fit import Fit
-from .folds import FOLDS, NEW_LEVEL, Folds
+from ..files import PathLike
+from ..fit import Fit, advice, prepare
+from ..fit.options import Options
+from ..jobs.alarms import FOLDS, NEW_LEVEL, Folds
+from ..kinds import Likelihoods
+from .conventions import known_to, name_columns, tagged
 from .lvm import QEPLVM
 
-_FIXED: dict[str, Any] = {"init": "pca", "latent_prior": "standard", "noise_axes": False}
-_ARRAYS = "keys", "fold", "held_out", "low", "high"
+_FIXED: Options = {"init": "pca", "latent_prior": "standard", "noise_axes": False}
 
 
-def _for_the_models(side: dict[str, Any]) -> dict[str, Any]:
+def _for_the_models(side: dict[str, object]) -> dict[str, object]:
     given = {name: part for name, part in side.items() if part is not None and name != "time"}
     if others := given.keys() - {"covariates", "exposure"}:
         raise ValueError(f"QEPOutlierDetector cannot go with {min(others)}")
@@ -44,8 +47,6 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
     ``covariates`` and ``exposure``, and ``time``, which only puts the training rows in order.
     """
 
-    coupling = "row"
-
     def __init__(
         self,
         false_alarm_rate: float = 0.01,
@@ -53,20 +54,26 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
         n_components: int = 10,
         q: float | str = "learn",
         noise: str = "auto",
-        likelihood: Any = "continuous",
+        likelihood: Likelihoods = "continuous",
         standardize: str = "auto",
         n_inducing: int = 50,
         max_iter: int = 200,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: bool = True,
     ) -> None:
-        self.false_alarm_rate, self.n_components, self.q = false_alarm_rate, n_components, q
-        self.noise, self.likelihood, self.standardize = noise, likelihood, standardize
-        self.n_inducing, self.max_iter = n_inducing, max_iter
-        self.random_state, self.verbose = random_state, verbose
+        self.false_alarm_rate = false_alarm_rate
+        self.n_components = n_components
+        self.q = q
+        self.noise = noise
+        self.likelihood = likelihood
+        self.standardize = standardize
+        self.n_inducing = n_inducing
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.verbose = verbose
 
-    def __sklearn_tags__(self) -> Any:
-        return inputs.tagged(super().__sklearn_tags__(), self)
+    def __sklearn_tags__(self) -> Tags:
+        return tagged(super().__sklearn_tags__())
 
     def _rank(self, n_rows: int) -> int:
         """The place of the threshold among that many held-out scores, from the worst."""
@@ -83,44 +90,40 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
         return max(rank, 1)
 
     @with_side
-    def fit(self, X: Any, y: Any = None, **side: Any) -> Self:
+    def fit(self, X: TableLike, y: object = None, **side: object) -> Self:
         """Learn the usual rows from the table X. A fit that fails leaves the last one in place."""
-        given = self.get_params(deep=False) | _FIXED
-        del given["false_alarm_rate"]
-        schema, settings, table = training.prepare(
-            QEPLVM(**given, bounds=None), X, _for_the_models(side)
+        each = QEPLVM(**known_to(QEPLVM, self.get_params(deep=False)) | _FIXED)
+        prepared = prepare(
+            X, each.get_params(deep=False), each.model_class, **_for_the_models(side)
         )
-        if any(kind.name == "own" for kind in schema.columns.kinds):
+        table = prepared.table
+        advice.name_kinds(prepared.schema, prepared.settings, table.source)
+        if "own" in prepared.schema.kinds.values():
             raise ValueError("QEPOutlierDetector cannot go with a likelihood of your own")
         if len(table) < FOLDS:
             raise ValueError(f"a detector needs at least {FOLDS} rows, not {len(table)}")
         self._rank(len(table))
         time = by_row.times(side.get("time"), len(table))[0]
-        return self._hold(Folds.fit(schema, settings, table, time))
+        return self._hold(Folds.fit(prepared.schema, prepared.settings, table, time))
 
     def _hold(self, folds: Folds) -> Self:
-        self._folds, self.n_iter_ = folds, max(lvm.n_iter_ for lvm in folds.models)
-        first = folds.models[0]
-        self.n_features_in_, self.likelihood_ = first.n_features_in_, first.likelihood_
-        self.side_names_ = first.side_names_
-        inputs.keep_labels(self, inputs.labels_of(first))
+        self._folds = folds
+        schema = folds.models[0].schema
+        name_columns(self, schema)
+        self.likelihood_ = schema.kinds
+        self.side_names_ = schema.side.names
+        self.n_iter_ = max(len(fit.course.elbo_history) for fit in folds.models)
         return self
 
     @property
     def _fit(self) -> Fit:
         """The first model's, which describes the columns as they all do."""
         check_is_fitted(self)
-        return self._folds.models[0]._fit
+        return self._folds.models[0]
 
-    def _table(self, X: Any, side: dict[str, Any]) -> Table:
+    def _table(self, X: TableLike, side: dict[str, object]) -> Table:
         """A level that the training rows lack is no error here, but a cause for alarm."""
-        schema, X, new = self._fit.schema, to_table(X), None
-        if schema.columns.with_levels:
-            X = by_name(X, inputs.labels_of(self)) if isinstance(X, pd.DataFrame) else X
-            X, new = schema.columns.without_new_levels(X)
-        source = inputs.check_table(self, X, False, schema.columns)[0]
-        source = source if new is None else np.where(new, NEW_LEVEL, source)
-        return schema.table(source, **_for_the_models(side))
+        return self._fit.schema.read(X, new_level=NEW_LEVEL, **_for_the_models(side))
 
     @property
     def offset_(self) -> float:
@@ -129,67 +132,60 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
         return float(self._folds.calibration[self._rank(len(self._folds.calibration)) - 1])
 
     @with_side
-    def score_samples(self, X: Any, **side: Any) -> np.ndarray:
+    def score_samples(self, X: TableLike, **side: object) -> np.ndarray:
         """Each row's log density, in nats, less that of the median normal row. Lower is odder."""
         table = self._table(X, side)
         return self._folds.scores(table)
 
     @with_side
-    def decision_function(self, X: Any, **side: Any) -> np.ndarray:
+    def decision_function(self, X: TableLike, **side: object) -> np.ndarray:
         """``score_samples`` less ``offset_``: negative for an outlier."""
         return self.score_samples(X, **side) - self.offset_
 
     @with_side
-    def predict(self, X: Any, **side: Any) -> np.ndarray:
+    def predict(self, X: TableLike, **side: object) -> np.ndarray:
         """-1 for an outlier, and 1 for a normal row."""
         return np.where(self.decision_function(X, **side) < 0, -1, 1)
 
     @with_side
-    def fit_predict(self, X: Any, y: Any = None, **side: Any) -> np.ndarray:
+    def fit_predict(self, X: TableLike, y: object = None, **side: object) -> np.ndarray:
         """Flag the oddest share ``false_alarm_rate`` of the table itself."""
         return self.fit(X, **side).predict(X, **side)
 
     @with_side
-    def p_values(self, X: Any, **side: Any) -> np.ndarray:
+    def p_values(self, X: TableLike, **side: object) -> np.ndarray:
         """The share of the held-out rows, with the row itself, that score no better than it."""
         scores, held_out = self.score_samples(X, **side), self._folds.calibration
         return (1 + held_out.searchsorted(scores, "right")) / (len(held_out) + 1)
 
     @with_side
-    def explain(self, X: Any, return_expected: bool = False, **side: Any) -> Any:
+    def explain(self, X: TableLike, return_expected: bool = False, **side: object) -> Result:
         """A frame of each cell's signed surprise given the rest of its row; NaN in the gaps.
 
         It counts standard deviations where that law is normal, and is positive above the expected
         value. ``return_expected`` adds a frame of those values, or of the likeliest levels.
         """
-        table = self._table(X := to_table(X), side)
+        table = self._table(X, side)
         surprise, expected = self._folds.cells(table)
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        found = pd.DataFrame(surprise, index, inputs.column_names(self).tolist())
+        found = pd.DataFrame(surprise, index_of(to_table(X)), self._fit.schema.labels.tolist())
         if not return_expected:
             return found
-        return found, self._fit.schema.decode(expected, found).mask(np.isnan(surprise))
+        return found, self._fit.schema.columns.decode(expected, found).mask(np.isnan(surprise))
 
     def save(self, path: PathLike) -> None:
         """Write one file, atomically and without pickle. The training table is not part of it."""
         check_is_fitted(self)
-        seed, names = self.random_state, getattr(self, "feature_names_in_", None)
+        seed = self.random_state
         header = {
             "false_alarm_rate": float(self.false_alarm_rate),
             "random_state": int(seed) if isinstance(seed, Integral) else None,
             "verbose": bool(self.verbose),
         }
-        arrays = {name: getattr(self._folds, name) for name in _ARRAYS}
-        models = [lvm if names is None else lvm._named(names) for lvm in self._folds.models]
-        write_archive(path, "QEPOutlierDetector", *storage.with_models((header, arrays), models))
+        storage.save_folds(path, self._folds, header)
 
     @classmethod
     @outside_inference_mode
     def load(cls, path: PathLike) -> Self:
         """Read a saved detector."""
-        with storage.reading(path):
-            header, arrays = packed = read_archive(path, "QEPOutlierDetector")
-            models = storage.models_in(packed, QEPLVM, "cpu", {})
-            given = models[0].get_params(deep=False) | header
-            found = cls(**{name: given[name] for name in cls._get_param_names()})
-            return found._hold(Folds(models, **{name: arrays[name] for name in _ARRAYS}))
+        folds, header = storage.load_folds(path)
+        return cls(**known_to(cls, folds.models[0].settings.given | header))._hold(folds)

@@ -1,7 +1,7 @@
 """Kinds of column: how each is recognised, checked, encoded and decoded, and its likelihood."""
 
 from .base import Kind
-from .columns import Columns, kind_of
-from .limits import Limits
+from .columns import Columns, Likelihoods, kind_of
+from .limits import Bounds, Limits, Ranges
 
-__all__ = ["Columns", "Kind", "Limits", "kind_of"]
+__all__ = ["Bounds", "Columns", "Kind", "Likelihoods", "Limits", "Ranges", "kind_of"]

@@ -53,6 +53,10 @@ class Kind:
         """The encoded values closest to these that a cell could hold."""
         return values
 
+    def spread(self, chances: np.ndarray) -> np.ndarray:
+        """The root mean square error of the likeliest level, from each level's chance [n, L]."""
+        raise NotImplementedError
+
     def decode(self, values: np.ndarray, dtype: Any) -> Any:
         return values
 

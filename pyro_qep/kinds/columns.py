@@ -1,7 +1,7 @@
 """The kind of each column of a table, and the view that it belongs to."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -21,6 +21,8 @@ from .own import Own
 
 #: ``likelihood="auto"`` takes the first that recognises a column.
 KINDS = {kind.name: kind for kind in (Binary, Category, Count, Grade, Kind)}
+#: The option ``likelihood``. A sequence is an ordinal column's levels.
+Likelihoods = str | Likelihood | Mapping[Hashable, str | Likelihood | Sequence[object]]
 MOST_VIEWS = 100
 _MATRIX = 25  # columns of whole numbers, from which they may all be counts, even those of 0 and 1
 
@@ -53,12 +55,16 @@ class Columns:
     views: dict[str, list[int]] | None = None
 
     @classmethod
-    def learn(cls, X: Any, likelihood: Any, views: Any) -> "Columns":
+    def learn(
+        cls, X: Any, likelihood: Any, views: Any, labels: np.ndarray | None = None
+    ) -> "Columns":
+        """``labels`` are for a table that has none of its own."""
         if views is None and isinstance(likelihood, str) and likelihood == Kind.name:
             return cls()
         if not isinstance(X, pd.DataFrame) and not sparse.issparse(X):
             X = pd.DataFrame(X, copy=False).infer_objects()
         names = X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(X.shape[1])
+        names = names if labels is None else pd.Index(labels)
         names = names.to_flat_index()  # In a MultiIndex, a first level alone would pass for a name.
         views = None if views is None else _views(views, names)
         return cls(_learned(X, _asked(X, names, likelihood)), views)

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 
 from .. import parts
-from ..data.frames import declared_levels, plain
+from ..data.frames import declared_levels, plain, plain_labels
+from ..parts.likelihoods.levels import Levels
 from ..text import listed
 from .base import Kind
 
@@ -69,12 +71,17 @@ class Category(Kind):
     def lacks(self, column: pd.Series) -> np.ndarray:
         return self._codes(column) < 0
 
+    def spread(self, chances: np.ndarray) -> np.ndarray:
+        return self.likelihood([self], None).spread(torch.tensor(chances)).sqrt().numpy()
+
     def decode(self, values: np.ndarray, dtype: Any) -> Any:
         column = pd.Series(self.levels).to_numpy()[values.astype(int)]
-        fits = isinstance(dtype, pd.CategoricalDtype) and set(column) <= set(dtype.categories)
-        return pd.Categorical(column, dtype=dtype) if fits else column
+        if isinstance(dtype, pd.CategoricalDtype):
+            codes = pd.Index(plain_labels(dtype.categories)).get_indexer(column)
+            return pd.Categorical.from_codes(codes, dtype=dtype) if codes.min() >= 0 else column
+        return pd.array(column, dtype) if pd.api.types.is_string_dtype(dtype) else column
 
-    def likelihood(self, group: Sequence[Any], noise: Any) -> parts.Likelihood:
+    def likelihood(self, group: Sequence[Any], noise: Any) -> Levels:
         return parts.Categorical([len(kind.levels) for kind in group])
 
 
@@ -91,7 +98,7 @@ class Grade(Category):
             return column.dtype.ordered
         return 2 < column.nunique() <= min(_FEW_VALUES, column.count() // 4)
 
-    def likelihood(self, group: Sequence[Any], noise: Any) -> parts.Likelihood:
+    def likelihood(self, group: Sequence[Any], noise: Any) -> Levels:
         return parts.Ordinal([len(kind.levels) for kind in group])
 
 

@@ -1,6 +1,7 @@
 """One run of a model's ``forward`` at given latents: for training, new rows, scores and draws."""
 
 import math
+import threading
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ from torch import Tensor, nn
 from ..data.rows import EXTRA, Rows
 from ..parts import Layer, Marginal
 from ..parts.draws import seeded
-from ..parts.effects import APART, FIT
+from ..parts.effects import APART, FIT, TURN
 from ..parts.layer import BoundedRows
 from ..parts.prior import RowPrior
 from .model import QEPLVMModel, RowAxis
@@ -32,15 +33,22 @@ def _as_it_is(layer: Layer, X: Tensor, rows: Rows) -> Marginal:
 class Run(Messenger):
     """Latent sites take X, each layer's f comes from ``find``, and all sites are kept.
 
-    Densities are computed when asked for. No handler outside sees the run.
+    Densities are computed when asked for. No handler outside sees the run, and the run sees no
+    other thread's sites.
     """
 
     def __init__(
         self, model: QEPLVMModel, X: Tensor, rows: Rows, use: str, find: Finder, fill: Filler | None
     ) -> None:
         super().__init__()
-        self.model, self.X, self.rows, self.use = model, X, rows, use
-        self.find, self.fill, self.shape = find, fill, X.shape[:-1]
+        self.model = model
+        self.X = X
+        self.rows = rows
+        self.use = use
+        self.find = find
+        self.fill = fill
+        self.shape = X.shape[:-1]
+        self.thread = threading.get_ident()
         self.arguments = _arguments(model, rows)
         self.latents: dict[str, Tensor] = {}
         self.inputs: dict[Layer, Tensor] = {}
@@ -49,8 +57,9 @@ class Run(Messenger):
         self._found: dict[Layer, tuple[Marginal, Rows]] = {}
 
     def _process_message(self, msg: Any) -> None:
-        msg["stop"] = True
-        super()._process_message(msg)
+        if threading.get_ident() == self.thread:
+            msg["stop"] = True
+            super()._process_message(msg)
 
     def _pyro_purpose(self, msg: Any) -> None:
         msg["value"] = self.use
@@ -229,8 +238,8 @@ def evaluate(
     run = Run(model, X, rows, use, find, fill)
     run.shape, arguments = shape, dict(run.arguments)
     given = arguments.pop("Y"), arguments.pop("index")
-    widened = {} if model.plain else _widened(model, X.dtype)
-    with run:
+    with TURN, run:
+        widened = {} if model.plain else _widened(model, X.dtype)
         if widened:
             torch.func.functional_call(model, widened, given, arguments)
         else:

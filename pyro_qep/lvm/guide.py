@@ -95,6 +95,21 @@ class QEPLVMGuide(nn.Module):
         for layer in self.model.layers:
             layer.adopt(layer.natural_step(*layer.at(X, rows)).inducing)
 
+    def take(self, index: Tensor) -> None:
+        """Make this the pair of these training rows, in this order. They may repeat."""
+        self.model.latents.take(index)
+        self.model.n_rows = len(index)
+        for part in self.store.by_row():
+            part.data = part.data[index]
+
+    @torch.no_grad()
+    def mirror(self, signs: Tensor) -> None:
+        """Multiply the axes of X by ``signs``, in a pair whose model is ``mirrorable``."""
+        readers = [layer.mapping for layer in self.model.layers if not layer.reads.start]
+        inducing = {id(mapping.inducing): mapping.by_axis()[0] for mapping in readers}
+        for part in (*self.store.by_axis()[::2], *inducing.values()):
+            part[..., : len(signs)] *= signs.to(part)
+
     def typical_share(self) -> Tensor:
         """A row's typical squared distance from its mean, over its average one."""
         return self.model.latents.typical_share(self.q)

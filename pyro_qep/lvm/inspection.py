@@ -6,7 +6,7 @@ import torch
 
 from ..data.rows import EXTRA, Rows
 from ..parts.draws import normal_points
-from ..parts.effects import APART
+from ..parts.effects import APART, TURN
 from ..parts.prior import RowPrior
 from .evaluation import evaluate
 from .model import QEPLVMModel
@@ -44,8 +44,7 @@ def inspect(model: QEPLVMModel, rows: Rows) -> list[str]:
 def _check_new_rows(model: QEPLVMModel, X: torch.Tensor, rows: Rows) -> None:
     side = {n: part for n, part in rows.side.items() if n != "index" and not n.startswith(EXTRA)}
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with TURN, warnings.catch_warnings(action="ignore"):
             evaluate(model, X, Rows(rows.values, rows.observed, side), APART).by_row()
     except (AssertionError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as e:
         if model.plain:

@@ -204,6 +204,12 @@ class QEPLVMModel(nn.Module):
         return alike and all(layer.mapping.permutable for layer in self.layers)
 
     @property
+    def mirrorable(self) -> bool:
+        """Whether an axis of X can change its sign, with Z's, and the model stay the same."""
+        centred = self.stock and self.latents.prior_mean is None
+        return centred and all(layer.mapping.permutable for layer in self.layers)
+
+    @property
     def rowwise(self) -> bool:
         """Whether a row's cells and side information are all that places it."""
         return self.stock and self.latents.independent

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.quasirandom import SobolEngine
 
+from .effects import TURN
+
 Generator = torch.Generator | None
 
 
@@ -22,7 +24,7 @@ def seeded(source: int | Generator, device: torch.device) -> Iterator[None]:
     if isinstance(source, torch.Generator):
         source = int(torch.randint(2**62, (), generator=source, device=source.device))
     cuda = device.type == "cuda"
-    with torch.random.fork_rng([device] if cuda else [], enabled=source is not None):
+    with TURN, torch.random.fork_rng([device] if cuda else [], enabled=source is not None):
         if source is not None:
             (torch.cuda if cuda else torch.default_generator).manual_seed(source)
         yield

@@ -44,6 +44,7 @@ class JumpLatents(TimeLatents):
     """
 
     adapts = True
+    by_row = (*TimeLatents.by_row, "precision", "offsets", "jump_proba")
     start = Latents.start
     step: Tensor
     precision: Tensor
@@ -61,9 +62,6 @@ class JumpLatents(TimeLatents):
         self.register_buffer("precision", self.time.new_full((n_rows, n_axes), _FIRST_STEP**-2))
         self.register_buffer("offsets", torch.zeros_like(self.time))
         self.register_buffer("jump_proba", torch.zeros_like(self.time))
-
-    def by_row(self) -> list[Tensor]:
-        return [*super().by_row(), self.precision, self.offsets, self.jump_proba]
 
     def _keep(self, law: Increments) -> None:
         self.log_scale.data.fill_(law.log_scale)

@@ -38,6 +38,7 @@ class Latents(nn.Module):
     independent = True  #: whether the rows are
     adapts = False  #: whether its prior has a closed form to ``adopt`` from what the rows say
     pace = 1.0  #: of each row's steps in training
+    by_row: tuple[str, ...] = ("prior_mean", "prior_std")  #: buffers with a line for each row
     origin: Tensor
     prior_mean: Tensor | None
     prior_std: Tensor | None
@@ -82,9 +83,12 @@ class Latents(nn.Module):
         kept = {"prior_mean": self.prior_mean, "prior_std": self.prior_std}
         return {name: part[index] for name, part in kept.items() if part is not None}
 
-    def by_row(self) -> list[Tensor]:
-        """All that it keeps with a line for each training row."""
-        return list(self.side(slice(None)).values())
+    def take(self, index: Tensor) -> None:
+        """Become the latents of these training rows, in this order. They may repeat."""
+        for name, buffer in self.named_buffers(recurse=False):
+            if name in self.by_row:
+                setattr(self, name, buffer[index])
+        self.n_rows = len(index)
 
     def moments(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """The prior mean and standard deviation of each row, [n, Q]; 0 and 1 if it has none."""

@@ -1,5 +1,6 @@
 """Where each row's guide comes from: stored numbers, or a network of its values."""
 
+import copy
 import math
 
 import numpy as np
@@ -30,7 +31,7 @@ class Stored(nn.Module):
         return [self.loc, self.log_scale]
 
     def by_axis(self) -> list[Tensor]:
-        """Views [..., Q] of all that has an entry for each axis."""
+        """Views [..., Q] of what is kept for each axis: of means and of spreads, in turn."""
         return [self.loc.data, self.log_scale.data]
 
     def amortised(self, rows: Rows) -> Tensor | None:
@@ -95,8 +96,7 @@ class Encoder(nn.Module):
         ]
 
     def amortised(self, rows: Rows) -> Tensor:
-        weights = {name: part.to(rows.values) for name, part in self.named_parameters()}
-        return torch.func.functional_call(self, weights, rows)
+        return copy.deepcopy(self).to(rows.values)(rows)
 
     def teaching(self, own: slice, n_rows: int) -> list[np.ndarray]:
         return [np.linspace(0, n_rows - 1, min(n_rows, _TAUGHT_ROWS)).astype(int)]

@@ -111,6 +111,7 @@ class TimeLatents(Latents):
     """
 
     exchangeable = alike = independent = False
+    by_row: tuple[str, ...] = ("time", "sequence")
     time: Tensor
     sequence: Tensor
 

@@ -8,9 +8,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
-from ..estimators import QEPLVM, inputs
-from ..estimators.loadings import standardised_loadings
-from ..estimators.posterior import ACTIVE_NATS
+from ..estimators import QEPLVM
+from ..fit.loadings import standardised_loadings
+from ..fit.posterior import ACTIVE_NATS
 from .labels import axes_or_new, plain
 
 _BLUE, _ORANGE = sns.color_palette("tab10", 2)
@@ -55,7 +55,7 @@ def loadings(lvm: QEPLVM, n_columns: int = 20, *, ax: Axes | None = None) -> Axe
     """The active axes' loadings, in standardised units, on the columns that drive them most."""
     check_is_fitted(lvm)
     ax, n_axes = axes_or_new(ax), max(lvm.n_active_dims_, 1)
-    found = (standardised_loadings(lvm._fit))[:, :n_axes]
+    found = lvm._fit.derived(standardised_loadings)[:, :n_axes]
     places = np.argsort(np.argsort(-np.abs(found), axis=0), axis=0).min(1)
     chosen = np.argsort(places, kind="stable")[:n_columns]
     chosen = chosen[np.argsort(np.abs(found[chosen]).argmax(1), kind="stable")]
@@ -63,7 +63,7 @@ def loadings(lvm: QEPLVM, n_columns: int = 20, *, ax: Axes | None = None) -> Axe
     sns.heatmap(found[chosen], cmap="vlag", vmin=-most, vmax=most, cbar_kws=bar, ax=ax)
     shares = enumerate(lvm.explained_variance_ratio_[:n_axes], 1)
     ax.set_xticks(np.arange(n_axes) + 0.5, [f"z{i}\n{share:.0%}" for i, share in shares], size=8)
-    names = [plain(name) for name in inputs.column_names(lvm)[chosen]]
+    names = [plain(name) for name in lvm._fit.schema.labels[chosen]]
     ax.set_yticks(np.arange(len(chosen)) + 0.5, names, rotation=0, size=8)
     ax.set(title="Columns that drive each axis", xlabel="axis, and its share of the variance")
     return ax
@@ -85,7 +85,7 @@ def outliers(lvm: QEPLVM, X: Any, *, ax: Axes | None = None, **side: Any) -> Axe
     """The cells of the most distrusted rows of X, in the columns where they are most odd."""
     by_row, by_cell = lvm.outlier_scores(X, **side)
     index = X.index if isinstance(X, pd.DataFrame) else None
-    return distrusted(by_row, pd.DataFrame(by_cell, index, inputs.column_names(lvm)), ax)
+    return distrusted(by_row, pd.DataFrame(by_cell, index, lvm._fit.schema.labels), ax)
 
 
 def distrusted(

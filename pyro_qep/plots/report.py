@@ -32,7 +32,7 @@ def fit_report(
                 "Images decoded over z1 and z2"
             )
         )
-    if not lvm.model_.latents.independent:
+    if lvm._fit.schema.side.timed:
         beside.append(partial(time.trajectories, lvm))
     main, *others = top.subplots(1, 1 + len(beside), squeeze=False)[0]
     space.latent(lvm, labels, axes=(0, 1), ax=main)

@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM
+from ..jobs.map import Map
 from .labels import MOST_LABELS, axes_or_new, colours, legend, literal
 
 _MOST_ELLIPSES = 500
@@ -78,7 +79,7 @@ def overview(lvm: QEPLVM, labels: Any = None, *, ax: Axes | None = None) -> Axes
         raise ValueError(f"there are {len(labels)} labels for {len(places)} rows")
     tints, order = _scatter(ax := axes_or_new(ax, (7.5, 5.5)), labels, places)
     some = order[: _MOST_ELLIPSES // 10]
-    spreads = lvm._map.of_embedding.spreads(lvm.embedding_[some], lvm.embedding_std_[some])
+    spreads = lvm._fit.derived(Map).chart.spreads(lvm.embedding_[some], lvm.embedding_std_[some])
     _ellipses(ax, places[some], 2 * spreads, tints[some])
     ax.set(xticks=[], yticks=[], xlabel="map1", ylabel="map2")
     return ax

@@ -21,7 +21,7 @@ def trajectories(
     Dotted lines then mark the rows whose ``jump_proba_``, if there is one, is above a half.
     """
     check_is_fitted(lvm)
-    if lvm.model_.latents.independent:
+    if not lvm._fit.schema.side.timed:
         raise ValueError("the model was fitted without time or sequence")
     mean, std, known = lvm.embedding_, lvm.embedding_std_, lvm.model_.latents.side(slice(None))
     time, sequence = (part.cpu().numpy() for part in known.values())

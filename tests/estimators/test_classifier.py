@@ -5,7 +5,7 @@ from scipy.special import softmax
 from sklearn.datasets import make_moons
 
 from pyro_qep import QEPClassifier
-from pyro_qep.estimators.classes import temperature
+from pyro_qep.jobs.classes import temperature
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -18,7 +18,8 @@ def make(**options):
 @pytest.fixture(scope="module")
 def moons():
     X, y = make_moons(240, noise=0.07, random_state=0)
-    return make().fit(X, np.array(["up", "down"])[y]), X, y
+    plane = make(standardize="global")  # Stretched, a moon can fold over its one principal axis.
+    return plane.fit(X, np.array(["up", "down"])[y]), X, y
 
 
 def test_curved_classes_with_text_labels(moons):

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pyro_qep import QEPLVM, QEPOutlierDetector
-from pyro_qep.estimators import folds
+from pyro_qep.jobs.alarms import folds
 
 SMALL = {"n_components": 2, "n_inducing": 12, "max_iter": 40, "random_state": 0, "verbose": False}
 TINY = SMALL | {"n_components": 1, "n_inducing": 3, "max_iter": 1, "q": 2, "noise": "shared"}

@@ -13,9 +13,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pyro_qep import QEPLVM, QEPImputer, plots, pool
 from pyro_qep.data import wild
-from pyro_qep.estimators.bank import modelled
-from pyro_qep.estimators.donors import best_share, best_share_of_chances, trend
-from pyro_qep.kinds import Columns, Limits
+from pyro_qep.fit.law import modelled
+from pyro_qep.jobs.gaps.donors import best_share, best_share_of_chances, trend
+from pyro_qep.kinds import Columns, Limits, Ranges
 
 SMALL = {"n_inducing": 5, "max_iter": 3, "init": "pca", "verbose": False}
 
@@ -67,7 +67,7 @@ def test_zeros_and_repeated_values_come_back():
 
 def test_a_saved_model_fills_alike_whatever_the_company(tmp_path):
     _, holed, lvm = survey()
-    lvm.save(tmp_path / "model.qep")
+    lvm.save(tmp_path / "model.qep", data=True)
     few = holed[holed["dose"].isna() & (holed.isna().sum(axis=1) == 1)][:3]
     found = QEPLVM.load(tmp_path / "model.qep").impute(few)
     pd.testing.assert_frame_equal(found, lvm.impute(holed).loc[few.index])
@@ -80,7 +80,7 @@ def test_any_draw_is_made_possible(seed, low, width):
     table = np.c_[
         np.exp(normal[:, 0]), normal[:, 1].round(), np.arange(30) % 2 + 0.5, normal[:, 3:]
     ]
-    limits = Limits.learn(table, {3: (low, low + width)}, Columns(), range(5), wild.fences(table))
+    limits = Limits.of(Ranges.learn(table, Columns()), {3: (low, low + width)}, Columns(), range(5))
     draws = limits.possible(wanted := 100 * generator.normal(size=(40, 5)))
     assert (draws[:, 0] > 0).all() and not (draws[:, 1] % 1).any()
     assert set(draws[:, 2]) <= {0.5, 1.5} and (draws[:, 4] == wanted[:, 4]).all()
@@ -133,8 +133,8 @@ def test_doubt_is_shared_within_a_table_and_grows_outside_the_range():
 def test_a_far_cell_adds_no_more_doubt_than_the_trend_can_shift():
     table = curve(60, 3)[0]
     lvm = quick(table, n_components=1, q=2, noise="column", max_iter=20, scoring="elbo")
-    rows = [[1e3, 0, np.nan], [-1e6, 0, np.nan]]
-    own = modelled(lvm._fit, lvm._table(rows), "elbo").std[:, 2]
+    rows = [[12, 0, np.nan], [-12, 0, np.nan]]  # short of wild
+    own = modelled(lvm._fit, lvm._table(rows)).std[:, 2]
     filled, std = (part[:, 2] for part in lvm.impute(rows, return_std=True))
     np.testing.assert_allclose(std, np.hypot(own, 3 * np.minimum(own, table[:, 2].std())), 1e-3)
     draws = np.array(lvm.sample_imputations(rows, 40, 0))[..., 2]
@@ -192,7 +192,7 @@ def test_a_wild_cell_is_named_and_counts_as_a_gap():
 def test_only_wild_cells_are_fenced_off():
     generator = np.random.default_rng(0)
     table = np.c_[generator.lognormal(size=(500, 20)), generator.poisson(0.02, (500, 20))]
-    assert np.isinf(wild.fences(table)).all()
+    assert wild.tamed(table, wild.fences(table))[0] is table
     table[7, 30] = table[8, 30] = 1e6
     found = wild.tamed(source := sparse.csr_array(table), wild.fences(source))
     assert found[1].tolist() == [[7, 30], [8, 30]] and source[7, 30] == 1e6

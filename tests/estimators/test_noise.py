@@ -14,6 +14,7 @@ from sklearn.decomposition import PCA
 
 from pyro_qep import plots
 from pyro_qep.data.scaling import Spreads
+from pyro_qep.fit.law import modelled
 from pyro_qep.parts import Rows
 
 SIZES = np.geomspace(0.03, 0.4, 8)
@@ -88,7 +89,7 @@ def test_a_row_of_one_cell_is_filled_as_by_quadrature(prior):
     np.testing.assert_allclose(lvm.score_samples(holed), np.log(weights.sum(1)), atol=0.2)
     weights, gaps = weights / weights.sum(1, keepdims=True), np.isnan(holed)
     spread = np.sqrt(weights @ (mean**2 + variance) - (weights @ mean) ** 2)
-    found, found_spread = lvm.impute(holed, return_std=True)
+    found, found_spread, *_ = modelled(lvm._fit, lvm._table(holed))
     assert rms(((found - weights @ mean) / spread)[gaps]) < 0.15
     assert rms((found_spread / spread - 1)[gaps]) < 0.12
 

@@ -66,6 +66,6 @@ def test_a_pair_works_or_is_refused_by_name(names, tmp_path):
     loaded, few = QEPLVM.load(tmp_path / "model.qep"), {n: part[:3] for n, part in side.items()}
     np.testing.assert_allclose(loaded.transform(table, **side), lvm.embedding_, atol=0.05)
     np.testing.assert_allclose(loaded.map(table, **side), lvm.map_, atol=0.05 * np.ptp(lvm.map_))
-    draws = loaded.to_arviz(num_samples=2).posterior_predictive["Y"]
+    draws = loaded.to_arviz(table, num_samples=2, **side).posterior_predictive["Y"]
     found = loaded.score(table[:3], **few), loaded.impute(table[:3], **few), loaded.sample(2), draws
     assert all(np.isfinite(part).all() for part in found)

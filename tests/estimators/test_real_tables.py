@@ -152,4 +152,4 @@ def test_refusals():
     with pytest.raises(ValueError, match="'b' is not numeric"):
         quick(pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}))
     with pytest.raises(ValueError, match="too far"):
-        fitted().transform(np.full((1, 6), 1e250))
+        fitted().score(np.full((1, 6), 1e250))

@@ -13,7 +13,7 @@ from sklearn.manifold import trustworthiness
 from sklearn.neighbors import KNeighborsClassifier
 
 from pyro_qep import QEPLVM
-from pyro_qep.inference.layout import Layout, lay_out
+from pyro_qep.jobs.map.layout import Chart, lay_out
 
 TABLE, LABELS = make_blobs(240, 8, centers=5, random_state=0)
 
@@ -31,7 +31,7 @@ def test_the_layout_keeps_clusters_and_their_distances():
 
 @pytest.mark.parametrize("rows", [TABLE[:2], TABLE[:6, :1], np.ones((9, 3)), TABLE[[0, 1] * 5]])
 def test_any_rows_can_be_laid_out(rows):
-    layout = Layout(rows, lay_out(rows, rows))
+    layout = Chart(rows, lay_out(rows, rows))
     np.testing.assert_allclose(layout.lift(layout.place(rows)), rows, atol=1e-3)
 
 

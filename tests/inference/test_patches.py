@@ -5,7 +5,7 @@ import torch
 from helpers import curve, fitted
 from scipy import special, stats
 
-from pyro_qep.inference.rows.patches import TAILS, Patches, spreads
+from pyro_qep.jobs.alarms.patches import TAILS, Patches, spreads
 from pyro_qep.parts import Rows
 
 

@@ -101,11 +101,12 @@ def test_a_fit_that_cannot_go_on_says_why_and_keeps_the_last(monkeypatch):
 
 
 @pytest.mark.parametrize("step", [0, 30, 110])
-@pytest.mark.filterwarnings("ignore::pyro_qep.estimators.advice.FitWarning")
+@pytest.mark.filterwarnings("ignore::pyro_qep.text.FitWarning")
 def test_ctrl_c_keeps_the_best_state(monkeypatch, step):
     stop_at(monkeypatch, step, KeyboardInterrupt)
-    with pytest.warns(match="Interrupted"):
-        lvm = QEPLVM(2, n_inducing=16, tol=0, init="pca", random_state=0, verbose=False).fit(TABLE)
+    lvm = QEPLVM(2, n_inducing=16, tol=0, init="pca", random_state=0, verbose=False)
+    with pytest.raises(KeyboardInterrupt):
+        lvm.fit(TABLE)
     assert not lvm.converged_ and step - 48 <= lvm.n_iter_ <= step
     assert np.isfinite(lvm.score(TABLE))
 

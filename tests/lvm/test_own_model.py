@@ -76,8 +76,10 @@ def test_a_label_fills_gaps():
 
 
 def test_a_subclass_is_saved_and_loaded_by_its_own_class(supervised, tmp_path):
-    supervised.save(path := tmp_path / "model.qep")
-    with pytest.raises(ValueError, match="model_class Labelled, and QEPLVM has QEPLVMModel"):
+    supervised.save(path := tmp_path / "model.qep", data=True)
+    with pytest.raises(
+        ValueError, match="model_class Labelled, and this estimator has QEPLVMModel"
+    ):
         QEPLVM.load(path)
     (table, label), loaded = labelled(5, 1), type(supervised).load(path)
     found = (m.score_samples(table, extra={"label": label}) for m in (loaded, supervised))

@@ -164,6 +164,6 @@ def test_gaps_in_a_long_sequence_are_filled_from_windows():
     table[holed := (time >= 600) & (time < 605)] = np.nan
     assert len(lvm._fit.embedder().around_gaps(lvm._table(table, time=time))) < 300
     mean, std = lvm.impute(table, return_std=True, time=time)
-    whole = lvm._fit.integrated(lvm._table(table, time=time), predict.cells, "auto")[0]
+    whole = lvm._fit.integrated(lvm._table(table, time=time), predict.cells)[0]
     assert (abs(mean - lvm._fit.schema.unscaled(whole)) < 0.1 * std)[holed].all()
     np.testing.assert_array_equal(mean[~holed], table[~holed])

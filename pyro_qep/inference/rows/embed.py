@@ -15,6 +15,7 @@ from torch.linalg import vecdot
 from ...data.table import Table, blocks
 from ...lvm import QEPLVMGuide, Run, evaluate
 from ...parts import Layer, Marginal, Rows
+from ...parts.draws import normal_like
 from ...parts.effects import APART
 from ...parts.marginal import Tangent
 from .priors import PROBE, prior_of
@@ -44,6 +45,7 @@ class Embedder:
     """
 
     steps, settled = 5, 1e-2  #: of a round, and the gain in nats below which it is the last
+    ties_rows = False  #: if so, the guide's store does not hold the rows' own moments
 
     @torch.no_grad()
     def __init__(self, guide: QEPLVMGuide, anchors: Tensor) -> None:
@@ -92,6 +94,18 @@ class Embedder:
             made = (found.mean, found.std) if task is None else task(self, rows, found)
             results.append([value.cpu().numpy() for value in made])
         return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+    def placed(self, table: Table) -> list[np.ndarray]:
+        """The training rows' means and deviations."""
+        return self.over(table)
+
+    def draws(
+        self, rows: Rows, moments: np.ndarray, generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Endless draws of the rows' latents, given their ``moments``, with their log densities."""
+        local = torch.tensor(np.hstack([moments[0], np.log(moments[1])])).to(rows.values)
+        while True:
+            yield self.guide.draw(local, normal_like(local, moments[0].shape, generator), rows)
 
     def run(
         self, X: Tensor, rows: Rows, tangents: Tangents | None = None, variance: Any = None

@@ -95,6 +95,7 @@ def _filled(embedder: Any, rows: Rows, found: RowPosterior) -> tuple[Tensor, Ten
 
 class SequenceEmbedder(Embedder):
     latents: TimeLatents
+    ties_rows = True
 
     def blocks(self, n_rows: int) -> Iterator[slice]:
         yield slice(0, n_rows)
@@ -146,6 +147,13 @@ class SequenceEmbedder(Embedder):
             return found.mean, found.std
 
         return self.over(table, task)
+
+    def draws(
+        self, rows: Rows, moments: np.ndarray, generator: torch.Generator
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        posterior = self.infer(rows)
+        while True:
+            yield posterior.draw(generator)
 
     def _likelihoods(self, X: Tensor, rows: Rows) -> Tensor:
         runs = (self.run(X[group].contiguous(), rows) for group in self.groups(X))

@@ -1,39 +1,46 @@
 """A fit's state on disk, so that it resumes to the same result after a kill."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ...files import PathLike, read_archive, write_archive
+from ...files import Packed, PathLike, write_archive
 from .loop import State, Trainer
 from .workers import Workers
 
-_VERSION_1 = ". It has format version 1, which used noise='shared' and standardize='global'."
+STAGES = ["constants", "copies", "order"]
+Reader = Callable[[PathLike, str], Packed]
 
 
 class Checkpoint:
-    """Only the first worker touches the file. ``fingerprint`` names the table and the settings."""
+    """Only the first worker touches the file. ``fingerprint`` names the table and the settings.
 
-    def __init__(self, path: PathLike, every: int, fingerprint: str, workers: Workers) -> None:
-        self.path, self.every, self.fingerprint = Path(path), every, fingerprint
-        self.workers, self._last = workers, 0
-        self._saved: State | None = workers.agree(self._load() if workers.rank == 0 else None)
-        # A fit begun before format 3 goes on with the rows in the table's order, and all columns.
-        self.older = self._saved is not None and self._saved[0].get("older", True)
+    :ivar stages: those of arranging the table that the fit was begun with.
+    """
 
-    def _load(self) -> State | None:
+    def __init__(
+        self, path: PathLike, every: int, fingerprint: str, workers: Workers, read: Reader
+    ) -> None:
+        self.path = Path(path)
+        self.every = every
+        self.fingerprint = fingerprint
+        self.workers = workers
+        self._last = 0
+        self._saved: State | None = workers.agree(self._load(read) if workers.rank == 0 else None)
+        self.stages: list[str] = STAGES if self._saved is None else self._saved[0]["stages"]
+
+    def _load(self, read: Reader) -> State | None:
         if not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             return None
-        header, arrays = read_archive(self.path, "checkpoint")
+        header, arrays = read(self.path, "checkpoint")
         if header["fingerprint"] != self.fingerprint:
             raise ValueError(
                 f"the checkpoint {self.path} belongs to another table or other settings: "
-                "delete it, or name another file" + _VERSION_1 * (header["version"] == 1)
+                "delete it, or name another file" + header.get("advice", "")
             )
-        if header["version"] == 1:  # Its shared parameters were in another order.
-            arrays["moments"] = 0 * arrays["moments"]
         return header, {name: torch.from_numpy(array) for name, array in arrays.items()}
 
     def seed(self, fresh: int) -> int:
@@ -58,7 +65,7 @@ class Checkpoint:
             header = {
                 "fingerprint": self.fingerprint,
                 "seed": trainer.batches.seed,
-                "older": self.older,
+                "stages": self.stages,
             }
             arrays = {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
             write_archive(self.path, "checkpoint", header | numbers | notes, arrays)

@@ -1,0 +1,1 @@
+"""What is done with a ``Fit``. No job imports an estimator, or another job."""

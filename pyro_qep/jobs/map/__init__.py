@@ -1,0 +1,5 @@
+"""Two axes for looking at."""
+
+from .map import Map
+
+__all__ = ["Map"]
