@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import cache, partial
 
 from .parser import make_parser
 
@@ -15,13 +16,13 @@ def say(kind: str, message: object) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
     try:
-        from . import commands, detect
+        from . import commands, detect, impute
 
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say("warning", message)
+            warn_once = cache(partial(say, "warning"))
+            warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
             warnings.filterwarnings("ignore", category=FutureWarning)
-            warnings.filterwarnings("ignore", "X does not have valid feature names|X has feature")
-            home = {"detect": detect}.get(arguments.command, commands)
+            home = {"detect": detect, "impute": impute}.get(arguments.command, commands)
             getattr(home, arguments.command)(arguments)
     except BrokenPipeError:  # As in "pyro-qep transform ... | head".
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

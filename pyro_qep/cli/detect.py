@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..estimators import QEPOutlierDetector
-from . import results, richer, tables
-from .commands import _load, _options, _table
+from . import inputs, results, richer, tables
 from .tables import Dataset
 
 FILES = ("alarms.csv", "control_chart.png", "blame.png", "detector.qep")
@@ -24,29 +23,26 @@ def _is_saved(path: Path) -> bool:
 
 
 def _saved(arguments: Namespace) -> QEPOutlierDetector:
-    given = _options(arguments, QEPOutlierDetector)
-    free = {name: given.pop(name) for name in ("false_alarm_rate", "verbose") if name in given}
-    if names := [*given, *(name for name in ("columns", "covariate") if vars(arguments)[name])]:
-        flag = names[0].replace("_", "-")
-        raise ValueError(f"--{flag} cannot go with a saved detector, which is already fitted")
-    return QEPOutlierDetector.load(arguments.train).set_params(**free)
+    inputs.refuse_fitting_flags(arguments, QEPOutlierDetector, "detector", "false_alarm_rate")
+    given = inputs.options(arguments, QEPOutlierDetector)
+    del given["random_state"]
+    return QEPOutlierDetector.load(arguments.train).set_params(**given)
 
 
 def _fitted(arguments: Namespace) -> QEPOutlierDetector:
     if arguments.skip_rows:
         raise ValueError("--skip-rows cannot go with two tables, whose lines differ")
-    data = _load(Namespace(**vars(arguments) | {"table": arguments.train}))
-    given = _options(arguments, QEPOutlierDetector)
-    given.setdefault("random_state", 0)
+    data = inputs.load(Namespace(**vars(arguments) | {"table": arguments.train}))
+    given = inputs.options(arguments, QEPOutlierDetector)
     given["likelihood"] = richer.options(arguments, data)["likelihood"]
-    return QEPOutlierDetector(**given).fit(_table(data), **data.given())
+    return QEPOutlierDetector(**given).fit(inputs.table(data), **data.given())
 
 
 def _alarms(detector: QEPOutlierDetector, data: Dataset, surprise: pd.DataFrame) -> pd.DataFrame:
-    scores = detector.score_samples(data.values, **data.given())
+    scores = detector.score_samples(inputs.table(data), **data.given())
     found = {
         "row": np.arange(len(scores)) + 1,
-        "p_value": detector.p_values(data.values, **data.given()),
+        "p_value": detector.p_values(inputs.table(data), **data.given()),
         "alarm": (scores < detector.offset_).astype(int),
         "score": scores,
     }
@@ -66,13 +62,13 @@ def detect(arguments: Namespace) -> None:
     for name in names:
         results.check_target(arguments.out / name, arguments.train, arguments.table)
     detector = _saved(arguments) if saved else _fitted(arguments)
-    data = _load(Namespace(**vars(arguments) | {"label": None, "drop": []}), detector)
-    surprise = detector.explain(data.values, **data.given())
-    surprise.columns = data.names or [f"x{i + 1}" for i in range(surprise.shape[1])]
+    data = inputs.load(Namespace(**vars(arguments) | {"label": None, "drop": []}), detector)
+    surprise = detector.explain(inputs.table(data), **data.given())
+    surprise.columns = data.column_names()
     surprise.index, found = results.row_names(data), _alarms(detector, data, surprise)
     scores = found["score"].set_axis(surprise.index)
     with results.staged(arguments.out) as scratch:
-        tables.write_csv(tables.beside(data.side, found), scratch / FILES[0])
+        tables.write_table(tables.beside(data.side, found), scratch / FILES[0])
         alarms.control_chart(scores, detector).savefig(scratch / FILES[1])
         alarms.blame(scores, surprise, detector).savefig(scratch / FILES[2])
         if not saved:

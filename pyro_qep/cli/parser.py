@@ -235,7 +235,6 @@ def make_parser() -> argparse.ArgumentParser:
     _table_options(detect)
     _model_options(detect, "QEPOutlierDetector")
     _side_options(detect, "time", "exposure")
-    detect.set_defaults(random_state=None)
 
     validate = command("validate", "compare SVI with NUTS on a small table", "validation")
     _table_options(validate)
@@ -243,4 +242,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "map the handwritten digits that come with scikit-learn", "demo")
     _model_options(demo, "QEPLVM", _LONG_FITS + _OF_COLUMNS, n_components=2, hidden=(10,))
+    for saving in (fit, train, demo):
+        shown = "keep the table and its row names in the saved model, which then gives them away"
+        saving.add_argument("--save-data", action="store_true", help=shown)
     return parser

@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -15,19 +17,22 @@ import pandas as pd
 from ..data.table import read
 from ..estimators import QEPLVM
 from ..version import __version__
-from .tables import Dataset, beside, write_csv
+from . import inputs
+from .tables import Dataset, beside, write_table
 
 FIT_FILES = ("embedding.csv", "model.qep", "outliers.csv", "report.png", "summary.json")
 MOST_SCORED_ROWS = 20_000
 
 
-def check_target(path: Path | None, *inputs: Path | None) -> None:
+def check_target(path: Path | None, *sources: Path | None) -> None:
     """Fail before the work, not after it."""
     if path is None:
         return
     if path.is_dir():
         raise ValueError(f"cannot write {path}: it is a folder")
-    if path.exists() and any(given and given.exists() and path.samefile(given) for given in inputs):
+    if path.exists() and any(
+        given and given.exists() and path.samefile(given) for given in sources
+    ):
         raise ValueError(f"{path} is the input: choose another --out")
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
@@ -36,12 +41,18 @@ def check_target(path: Path | None, *inputs: Path | None) -> None:
 
 @contextmanager
 def staged(folder: Path) -> Iterator[Path]:
-    """Give a scratch folder, whose files move into ``folder`` once all are written."""
+    """Give a scratch folder, whose files move into ``folder`` once all are written.
+
+    Each takes the permissions of the file that it replaces.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as scratch:
         yield Path(scratch)
         for file in list(Path(scratch).iterdir()):
-            os.replace(file, folder / file.name)
+            target = folder / file.name
+            if target.exists():
+                shutil.copymode(target, file)
+            os.replace(file, target)
 
 
 def unused(path: Path) -> Path:
@@ -49,28 +60,13 @@ def unused(path: Path) -> Path:
     return next(name for name in chain([path], numbered) if not name.exists())
 
 
-def write_tables(frames: dict[Path | None, pd.DataFrame]) -> None:
-    """Files in one folder or, under ``None``, standard output."""
-    first = next(iter(frames))
-    if first is None:
-        write_csv(frames[None], None)
+def write_one(frame: pd.DataFrame, path: Path | None) -> None:
+    """To a file or, with ``None``, to standard output."""
+    if path is None:
+        write_table(frame, None)
         return
-    with staged(first.parent) as scratch:
-        for path, frame in frames.items():
-            write_csv(frame, scratch / path.name if path else None)
-
-
-def write_draws(holed: pd.DataFrame, drawn: list[pd.DataFrame], path: Path) -> None:
-    """A picture of the draws beside the observed values, if any numbers were filled."""
-    from matplotlib.figure import Figure
-
-    from ..plots import imputations
-
-    gaps = holed.select_dtypes("number").isna()
-    if (gaps.any() & ~gaps.all()).any():
-        imputations(holed, drawn, ax=(figure := Figure((8, 6), layout="constrained")).subplots())
-        with staged(path.parent) as scratch:
-            figure.savefig(scratch / path.name)
+    with staged(path.parent) as scratch:
+        write_table(frame, scratch / path.name)
 
 
 def write_json(content: dict[str, Any], path: Path) -> None:
@@ -92,15 +88,22 @@ def embedding_table(data: Dataset, mean: np.ndarray, *std_and_map: np.ndarray) -
 
 
 def write_fit(
-    lvm: QEPLVM, data: Dataset, folder: Path, seconds: float, image_shape: Any = None
+    lvm: QEPLVM,
+    data: Dataset,
+    folder: Path,
+    seconds: float,
+    image_shape: tuple[int, int] | None,
+    with_data: bool,
 ) -> None:
     """If the report fails or is interrupted, the model is kept, and replaces no earlier one."""
     try:
         with staged(folder) as scratch:
+            lvm.save(scratch / "model.qep", data=with_data)
             _write_results(lvm, data, scratch, seconds, image_shape)
     except (Exception, KeyboardInterrupt) as error:
         earlier = any((folder / name).exists() for name in FIT_FILES)
-        lvm.save(path := unused(folder / ("unreported.qep" if earlier else "model.qep")))
+        path = unused(folder / ("unreported.qep" if earlier else "model.qep"))
+        lvm.save(path, data=with_data)
         kept = f"while the results were written. The fitted model is kept in {path}"
         if isinstance(error, KeyboardInterrupt):
             raise KeyboardInterrupt(kept) from None
@@ -108,18 +111,18 @@ def write_fit(
 
 
 def _write_results(
-    lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float, image_shape: Any
+    lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float, image_shape: tuple[int, int] | None
 ) -> None:
     from ..plots.report import fit_report
 
     n_rows = len(lvm.embedding_)
     rows = np.unique(np.linspace(0, n_rows - 1, min(n_rows, MOST_SCORED_ROWS)).astype(int))
     framed = isinstance(data.values, pd.DataFrame)
+    some = data.values.iloc[rows] if framed else read(data.values, rows)
     by_row, by_cell = lvm.outlier_scores(
-        data.values.iloc[rows] if framed else read(data.values, rows),
-        **data.given(rows),
+        inputs.table(replace(data, values=some)), **data.given(rows)
     )
-    names = np.array(data.names or [f"x{i + 1}" for i in range(by_cell.shape[1])])
+    names = np.array(data.column_names())
     filled = np.nan_to_num(by_cell)
     odd = {"row": rows + 1, "row_score": by_row, "worst_column": names[filled.argmax(1)]}
     odd["worst_cell_score"] = filled.max(1)
@@ -149,10 +152,9 @@ def _write_results(
     embedding = embedding_table(data, lvm.embedding_, lvm.embedding_std_, lvm.map_)
     if hasattr(lvm, "jump_proba_"):
         embedding = beside(embedding, pd.DataFrame({"jump_proba": lvm.jump_proba_}))
-    write_csv(embedding, scratch / "embedding.csv")
+    write_table(embedding, scratch / "embedding.csv")
     side = data.side.iloc[rows].reset_index(drop=True)
-    write_csv(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
-    lvm.save(scratch / "model.qep")
+    write_table(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
     cells = pd.DataFrame(by_cell, row_names(data)[rows], names)
     fit_report(lvm, labels, by_row, cells, image_shape).savefig(scratch / "report.png")
     write_json(summary, scratch / "summary.json")

@@ -25,6 +25,9 @@ def roles(arguments: Namespace, model: Any = None) -> Roles:
     given = vars(arguments)
     found = Roles(given.get("columns"), arguments.drop, arguments.id, given.get("label"))
     found.censoring = given.get("command") in ("fit", "transform", "impute")
+    # A row that is only judged harms no other, and a detector is there to find odd values.
+    found.any_cells = given.get("command") == "detect"
+    found.any_rows = given.get("command") in ("detect", "transform", "predict")
     found.by_row = {role: given[role] for role in _BY_ROW if given.get(role)}
     if model is None:
         overall, named = _kinds(arguments)
@@ -74,7 +77,7 @@ def _columns(text: str, names: list[str], flag: str) -> list[int]:
 
 
 def options(arguments: Namespace, data: Dataset) -> dict[str, Any]:
-    names = data.names or [f"x{i + 1}" for i in range(data.values.shape[1])]
+    names = data.column_names()
     (overall, named), views = _kinds(arguments), vars(arguments).get("views")
     likelihood: Any = overall or "continuous"
     if named:
@@ -85,11 +88,12 @@ def options(arguments: Namespace, data: Dataset) -> dict[str, Any]:
     if views and len(dict(views)) < len(views):
         raise ValueError("--views names one view twice")
     columns = {name: _columns(text, names, "--views") for name, text in views or ()}
-    bounds = _bounds(vars(arguments).get("bounds") or ["auto"], names)
-    return {"likelihood": likelihood, "views": columns or None, "bounds": bounds}
+    return {"likelihood": likelihood, "views": columns or None, "bounds": bounds(arguments, data)}
 
 
-def _bounds(given: list[str], names: list[str]) -> Any:
+def bounds(arguments: Namespace, data: Dataset) -> str | dict[int, Any] | None:
+    given = vars(arguments).get("bounds") or ["auto"]
+    names = data.column_names()
     if given in (["auto"], ["none"]):
         return "auto" if given == ["auto"] else None
     found: dict[int, Any] = {}

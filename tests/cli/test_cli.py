@@ -74,14 +74,73 @@ def test_transform_matches_columns_by_name(folder, tmp_path, capsys):
 def test_impute(folder, tmp_path, with_model):
     hidden = np.arange(360).reshape(60, 6) % 13 == 0
     FRAME.mask(hidden).to_csv(tmp_path / "holes.csv")
-    model = [folder / "run/model.qep"] * with_model
-    assert (
-        run("impute", *model, tmp_path / "holes.csv", "--out", tmp_path / "full.csv", *QUICK) == 0
-    )
+    model = [folder / "run/model.qep"] if with_model else QUICK
+    assert run("impute", *model, tmp_path / "holes.csv", "--out", tmp_path / "full.csv") == 0
     full, std = (
         pd.read_csv(tmp_path / n, index_col=0).to_numpy() for n in ("full.csv", "full_std.csv")
     )
     assert rms((full - TABLE)[hidden]) < 0.12 and np.array_equal(std > 0, hidden)
+
+
+def test_impute_changes_the_gaps_alone_and_honours_bounds(folder, tmp_path, capsys):
+    lines = ["f,id,e,d,c,b,a", "4,010,,0.50,1,0,1e0", ",,,,,,", "0,020,1,1,1,1,1", ",,,,,,"]
+    (tmp_path / "t.csv").write_text("\n".join(lines))
+    command = "impute", folder / "run/model.qep", tmp_path / "t.csv"
+    assert run(*command, "--bounds", "e=0.9:1.1") == 0
+    first, holed, empty, *rest = capsys.readouterr().out.split("\n")
+    fill = holed.split(",")[2]
+    assert [first, holed.replace(fill, ""), *rest] == [*lines[:2], *lines[3:]]
+    assert 0.9 <= float(fill) <= 1.1
+    assert [bool(cell) for cell in empty.split(",")] == [True, False] + [True] * 5
+    for flag in (
+        "--q=1",
+        "--n-components=10",
+        "--likelihood=auto",
+        "--covariate=id",
+        "--columns=a",
+    ):
+        assert run(*command, flag) == 1
+        assert f"{flag.split('=')[0]} cannot go with a saved model" in capsys.readouterr().err
+
+
+def test_impute_replaces_only_its_own_files(folder, tmp_path, capsys):
+    FRAME[:4].mask(np.eye(4, 6, dtype=bool)).to_csv(tmp_path / "t.csv")
+    command = "impute", folder / "run/model.qep", tmp_path / "t.csv", "--draws", 1, "--out"
+    for name in ("res_1.csv", "res_std.csv", "res_draws.png"):
+        (tmp_path / name).write_text("mine")
+        assert run(*command, tmp_path / "res.csv") == 1 and name in capsys.readouterr().err
+        assert (tmp_path / name).read_text() == "mine" and not (tmp_path / "res.csv").exists()
+        (tmp_path / name).unlink()
+    assert run(*command, tmp_path / "res.csv.gz") == 0
+    before = pd.read_csv(tmp_path / "res_1.csv.gz")
+    (tmp_path / "res.csv.gz").chmod(0o600)
+    assert run(*command, tmp_path / "res.csv.gz", "--seed", 1) == 0
+    assert not pd.read_csv(tmp_path / "res_1.csv.gz").equals(before)
+    assert (tmp_path / "res.csv.gz").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("command", ["impute", "transform"])
+def test_a_result_has_the_format_of_its_name(folder, tmp_path, capsys, command):
+    given = command, folder / "run/model.qep", folder / "table.csv", "--out"
+    for name, reader in (("o.xlsx", pd.read_excel), ("o.parquet", pd.read_parquet)):
+        assert run(*given, tmp_path / name) == 0 and len(reader(tmp_path / name)) == 60
+    for name in ("o.xls", "o.npy", "o.json"):
+        assert run(*given, tmp_path / name) == 1 and name in capsys.readouterr().err
+
+
+def test_a_model_holds_its_table_only_if_asked(folder, tmp_path):
+    flags = *QUICK, "--max-iter", 2, "--save-data"
+    assert run("fit", folder / "table.csv", "--out", tmp_path, *flags) == 0
+    cell = pd.read_csv(folder / "table.csv", float_precision="round_trip")["c"][7].tobytes()
+    assert cell in (tmp_path / "model.qep").read_bytes()
+    assert cell not in (folder / "run/model.qep").read_bytes()
+
+
+def test_a_warning_is_said_once(folder, tmp_path, capsys):
+    FRAME[:3].assign(a=[0.1, 12345.6, 0.2], b=[1, np.nan, 1]).to_csv(tmp_path / "t.csv")
+    command = "impute", folder / "run/model.qep", tmp_path / "t.csv", "--draws", 1
+    assert run(*command, "--out", tmp_path / "o.csv") == 0
+    assert capsys.readouterr().err.count("pyro-qep: warning") == 1
 
 
 def test_covariates_travel_with_the_model(tmp_path, capsys):
@@ -255,6 +314,6 @@ def test_a_model_reads_its_own_output_and_other_spellings(tmp_path):
     known = table.assign(ok=["yes", "no"] * 8)
     quick(known, likelihood={"ok": "binary"}, max_iter=2, n_inducing=4).save(path["m.qep"])
     assert main(["impute", path["m.qep"], path["t.csv"], "--out", path["out.csv"]]) == 0
-    assert set(pd.read_csv(path["out.csv"])["ok"]) == {"yes", "no"}
+    assert set(pd.read_csv(path["out.csv"])["ok"]) == {"yes", "Yes", "no"}
     for name in ("out.csv", "new.csv"):
         assert main(["transform", path["m.qep"], path[name]]) == 0

@@ -30,3 +30,8 @@ def test_detect_from_a_table_and_from_its_saved_detector(tmp_path, monkeypatch, 
     assert written == {"alarms.csv", "control_chart.png", "blame.png"}
     assert main(f"{again} --max-iter 5".split()) == 1
     assert "--max-iter cannot go with a saved detector" in capsys.readouterr().err
+
+    new.loc["fault"] = [999, 50, 60, 70, 80, 90]
+    new.to_csv("new.csv")
+    assert main(again.split()) == 0
+    assert pd.read_csv("again/alarms.csv", index_col="name")["alarm"]["fault"] == 1

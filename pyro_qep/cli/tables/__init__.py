@@ -6,7 +6,7 @@ from .formats import read
 from .layout import Layout
 from .names import check_format, companion
 from .sheet import Sheet
-from .writing import beside, write_csv, write_table
+from .writing import beside, write_table
 
 __all__ = [
     "Dataset",
@@ -19,6 +19,5 @@ __all__ = [
     "companion",
     "read",
     "select",
-    "write_csv",
     "write_table",
 ]

@@ -59,6 +59,9 @@ class Dataset:
         parts = {"covariates": self.covariates, "censored": self.censored, **self.by_row}
         return {name: part.iloc[rows] for name, part in parts.items() if part is not None}
 
+    def column_names(self) -> list[str]:
+        return self.names or [f"x{i + 1}" for i in range(self.values.shape[1])]
+
     def describe(self) -> list[str]:
         n_rows, n_columns = self.values.shape
         used = "" if self.names is None else f": {listed(self.names, 12)}"

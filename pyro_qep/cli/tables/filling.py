@@ -178,10 +178,11 @@ class Filling:
         if name in self.new and self.spreads:
             return self.new[name]
         if name in self.new:
-            new = self._changes(name, spelled=not typed and name in self.data.templates)
+            plain = typed or self.data.decimal != "."
+            new = self._changes(name, spelled=not plain and name in self.data.templates)
             if cells.dtype.kind == "f":
                 return cells.mask(cells.index.isin(new.index), new.astype(cells.dtype))
-            if typed and self.new[name].dtype.kind in "fiu":
+            if plain and self.new[name].dtype.kind in "fiu":
                 cells = self._numbers(name, cells)
             cells = cells.astype(object)
             cells[new.index] = [_whole_if_so(value) for value in new]

@@ -47,8 +47,9 @@ def _rewritten(parts: list[str], changes: dict[int, str], sep: str, new_sep: str
         fields[place] = _quoted(text, new_sep)
     fields = [_RUNS.sub(r"\g<0>'", text, 1) if _RUNS.match(text) else text for text in fields]
     if new_sep != sep or lacking > 0:
+        fields = [text.strip() for text in fields]
         return new_sep.join(
-            text if text.lstrip().startswith('"') else _quoted(text, new_sep) for text in fields
+            text if text.startswith('"') else _quoted(text, new_sep) for text in fields
         )
     parts[1::2] = fields
     return "".join(parts)

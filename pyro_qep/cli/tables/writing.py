@@ -77,6 +77,3 @@ def _write_workbook(frame: pd.DataFrame, path: Path | None) -> None:
         for column, value in enumerate(values, 1):
             put(book.active.cell(row, column), value)
     book.save(path)
-
-
-write_csv = write_table

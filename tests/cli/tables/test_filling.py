@@ -156,6 +156,15 @@ def test_fills_and_spreads_between_any_formats(tmp_path, suffix, other):
         pd.testing.assert_frame_equal(found, expected, check_dtype=False)
 
 
+def test_text_from_another_dialect_has_one_of_its_own(tmp_path):
+    frame = pd.DataFrame({"a": ["1,5", None, "3"], "b": ["4", "2,25", "8"]})
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    (tmp_path / "t.csv").write_text("a, b\n1.5, 4\n, 2.25\n3, 8\n")
+    for name in ("t.xlsx", "t.csv"):
+        found = fill(tmp_path / name, tmp_path / "o.tsv").read_text()
+        assert found == "a\tb\n1.5\t4\n7.25\t2.25\n3\t8\n"
+
+
 def test_a_printed_table_goes_to_standard_output_as_csv(tmp_path, capsys):
     frame = pd.DataFrame({"home town": ["New York", "Bergen"], "a": [1.5, None], "b": [2.5, 3]})
     (tmp_path / "t.txt").write_text(frame.to_string(index=False))

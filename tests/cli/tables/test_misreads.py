@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn import datasets
 
 from pyro_qep.cli.parser import make_parser
-from pyro_qep.cli.tables import Layout, Roles, formats, read, select, write_csv
+from pyro_qep.cli.tables import Layout, Roles, formats, read, select, write_table
 
 RNG = np.random.default_rng(0)
 CLEAN = pd.DataFrame(RNG.normal(5, 1, (30, 3)).round(3), columns=list("abc"))
@@ -323,7 +323,7 @@ def test_levels_that_differ_in_case(load):
 
 def test_our_own_files_read_back(load, tmp_path):
     table = CLEAN.set_axis(["=a", "-b", "+c"], axis=1).assign(**{"@d": ["+", "-", "+/-"] * 10})
-    write_csv(table, tmp_path / "own.csv")
+    write_table(table, tmp_path / "own.csv")
     pd.testing.assert_frame_equal(
         load((tmp_path / "own.csv").read_text(), levels=["@d"]).values, table
     )

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from pyro_qep.cli.tables import Layout, Roles, beside, formats, read, select, write_csv
+from pyro_qep.cli.tables import Layout, Roles, beside, formats, read, select, write_table
 
 CLEAN = "name,a,b\nx,1.5,2\ny,-0.25,\nz,3,1250.5\n"
 VALUES = pd.DataFrame({"a": [1.5, -0.25, 3], "b": [2, np.nan, 1250.5]})
@@ -135,6 +135,6 @@ def test_any_floats_survive_any_dialect(tmp_path, numbers, marks):
 
 def test_text_stays_text(tmp_path):
     side = pd.DataFrame({"=h": ["=1+1", "@x", "-1", "+a"], "z1": list("abcd")})
-    write_csv(beside(side, pd.DataFrame({"z1": [-1.5] * 4})), tmp_path / "out.csv")
+    write_table(beside(side, pd.DataFrame({"z1": [-1.5] * 4})), tmp_path / "out.csv")
     lines = ["'=h,z1_,z1", "'=1+1,a,-1.5", "'@x,b,-1.5", "-1,c,-1.5", "'+a,d,-1.5"]
     assert (tmp_path / "out.csv").read_text().splitlines() == lines
