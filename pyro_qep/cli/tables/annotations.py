@@ -9,6 +9,7 @@ from .layout import Layout
 from .summaries import breaks_pattern
 
 _MOST_ROWS = 3
+_FEWEST_FOR_A_RANGE = 10  # Any value lies outside the range of n others 2 times in n + 1.
 _LIMIT = re.compile(r"([ul]?lo[dq]|mdl|(detection|reporting) limits?|limits? of \w+)\b.*", re.I)
 
 
@@ -16,6 +17,7 @@ def _at_the_end(values: np.ndarray, labels: list[list[str]], count: int) -> bool
     """Whether each of the last rows is named as a limit, or shows two of three other signs."""
     body, rows = values[:-count], values[-count:]
     outside = (rows < np.fmin.reduce(body)) | (rows > np.fmax.reduce(body))
+    outside &= len(body) >= _FEWEST_FOR_A_RANGE
     signs = np.zeros((3, count), bool)
     signs[0], named = 2 * outside.sum(1) > np.isfinite(rows).sum(1), np.zeros(count, bool)
     for texts in labels:
