@@ -1,5 +1,6 @@
 """Seaborn plots. Each takes an optional ``ax``, returns it, and leaves the global style alone."""
 
+from .factors import factors
 from .fit import history, loadings, outliers, relevance, validation, views
 from .gaps import imputations
 from .shapes import decoded_grid, densities
@@ -9,6 +10,7 @@ from .time import trajectories
 __all__ = [
     "decoded_grid",
     "densities",
+    "factors",
     "history",
     "imputations",
     "latent",
