@@ -62,6 +62,15 @@ def sequences(given: Any, n_rows: int) -> np.ndarray:
     return pd.factorize(_column(given, "sequence", n_rows))[0].astype(np.int64)
 
 
+def bursts(time: np.ndarray, sequence: np.ndarray) -> np.ndarray:
+    """Each row's burst. Rows share one if they are a moment apart, beside the longer gaps."""
+    order = np.lexsort((time, sequence))
+    gaps = np.diff(time[order])
+    same = np.diff(sequence[order]) == 0
+    moment = np.quantile(gaps[same], 0.85) / 10 if same.any() else 0
+    return np.r_[0, np.cumsum(~same | (gaps > moment))][order.argsort()]
+
+
 def exposures(given: Any, n_rows: int) -> np.ndarray:
     values = pd.to_numeric(_column(given, "exposure", n_rows), errors="coerce").to_numpy(float)
     _refuse(~((values > 1e-30) & (values < 1e30)), "exposure is not a positive number")

@@ -1,8 +1,11 @@
 """What must not matter to a fit: the rows' order, copies of a row, and columns that never vary."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
+from .by_row import bursts
 from .table import Table, blocks, column_moments, read
 
 MOST_CELLS = 2**22  # A larger table is not copied, and is read in the order that it has.
@@ -24,8 +27,11 @@ def row_order(table: Table) -> np.ndarray:
 
 
 def _keys(table: Table) -> np.ndarray:
-    """A 64-bit hash of each row with its side information."""
+    """A 64-bit hash of each row with its side information. Times a moment apart are one time."""
     found = []
+    if "time" in table.side:
+        moments = bursts(table.side["time"], table.side["sequence"])
+        table = replace(table, side=table.side | {"time": moments})
     for part in blocks(*table.source.shape):
         parts = [read(table.source, part), *(side[part] for side in table.side.values())]
         cells = np.hstack([one.reshape(len(one), -1) for one in parts], dtype=float)

@@ -12,8 +12,8 @@ from torch.nn.functional import pad
 
 def shift(rows: Tensor, lag: int) -> Tensor:
     """Row t of [..., n, Q] becomes row t - lag, with zeros past the ends."""
-    padded, size = pad(rows, (0, 0, 2, 2)), rows.size(-2)
-    return padded[..., 2 - lag : 2 - lag + size, :]
+    padded = pad(rows, (0, 0, max(lag, 0), max(-lag, 0)))
+    return padded.narrow(-2, max(-lag, 0), rows.size(-2))
 
 
 class Banded:

@@ -12,6 +12,7 @@ from pyro.distributions import TorchDistribution
 from torch import Tensor, nn
 from torch.distributions import constraints
 
+from ..data.by_row import bursts
 from ..data.rows import Rows
 from ..distributions import radial
 from ..linalg import Banded, shift
@@ -20,7 +21,10 @@ from .effects import APART, purpose
 from .latents import LOWEST_Q, Latents, Plate
 from .shape import Shape
 
-_FIRST_STEPS, _LEAST_NUGGET, _FAR = 8, 1e-5, 60.0
+_FIRST_STEPS = 8  # gaps that a time scale starts at
+_LEAST_NUGGET = 1e-5
+_FAR = 60.0
+_MOST_READINGS = 4
 _JUDGED_ROWS = 5000
 
 
@@ -32,14 +36,35 @@ def in_order(time: Tensor, sequence: Tensor) -> tuple[Tensor, Tensor]:
     return order, torch.cat([time.new_full((1,), math.inf), gaps])
 
 
-def _taps(gaps: Tensor, log_time_scale: Tensor, raw_nugget: Tensor) -> Tensor:
+def _depth(time: Tensor, sequence: Tensor) -> int:
+    """How many earlier rows a row depends on: those of two times, if that is few.
+
+    Two readings a moment apart give a place, but no speed.
+    """
+    count = bursts(time.cpu().numpy(), sequence.cpu().numpy()).max() + 1
+    readings = round(len(time) / count)
+    return 2 * readings if readings <= _MOST_READINGS else 2
+
+
+def _taps(gaps: Tensor, log_time_scale: Tensor, raw_nugget: Tensor, depth: int) -> Tensor:
+    """[1 + depth, n, Q]: each row's innovation, given the ``depth`` rows before it."""
     kept = (1 - _LEAST_NUGGET) * (-raw_nugget).sigmoid()
     last = (math.sqrt(3) * gaps.clamp(max=1e100)[:, None] / log_time_scale.exp()).clamp(max=_FAR)
-    earlier = last.roll(1, 0)
-    one, between, two = (kept * (1 + u) * (-u).exp() for u in (last, earlier, last + earlier))
-    first, second = ((a - between * b) / (1 - between**2) for a, b in ((one, two), (two, one)))
-    taps = torch.stack([torch.ones_like(first), -first, -second])
-    return taps * (1 - first * one - second * two).rsqrt()
+    steps = [last.roll(lag, 0) for lag in range(depth)]
+    # Correlations of the rows i < j places back. Each turn conditions all on the earliest one.
+    pairs = {(i, j): sum(steps[i + 1 : j], steps[i]) for j in range(depth + 1) for i in range(j)}
+    left = {pair: kept * (1 + apart) * (-apart).exp() for pair, apart in pairs.items()}
+    left |= {(i, i): torch.ones_like(left[0, 1]) for i in range(depth + 1)}
+    slopes = {}
+    for k in range(depth, 0, -1):
+        for j in range(k):
+            slopes[j, k] = left[j, k] / left[k, k]
+            for i in range(j + 1):
+                left[i, j] = left[i, j] - left[i, k] * slopes[j, k]
+    taps = [left[0, 0].rsqrt()]
+    for k in range(1, depth + 1):
+        taps.append(-torch.stack([tap * slopes[j, k] for j, tap in enumerate(taps)]).sum(0))
+    return torch.stack(taps)
 
 
 def _steps(time: Tensor, sequence: Tensor) -> Tensor:
@@ -47,12 +72,12 @@ def _steps(time: Tensor, sequence: Tensor) -> Tensor:
     return gaps[(gaps > 0) & gaps.isfinite()]
 
 
-def _merit(X: Tensor, gaps: Tensor, log_time_scale: Tensor) -> float:
-    """The Gaussian chain's log density of X [n, Q], with the best white noise for each axis."""
-    taps = _taps(gaps, log_time_scale, torch.linspace(-8, 4, 7).to(X))[:, :, None]
-    X = X[:, X.any(0)]  # An axis that starts switched off is constant, and says nothing.
-    innovations = (torch.stack([shift(X, lag) for lag in range(3)])[..., None] * taps).sum(0)
-    return float((taps[0].log() - innovations.square() / 2).sum(0).amax(-1).sum())
+def _merits(X: Tensor, gaps: Tensor, log_time_scale: Tensor, depth: int) -> Tensor:
+    """The Gaussian chain's log density of each axis of X [n, Q], with its best white noise."""
+    taps = _taps(gaps, log_time_scale, torch.linspace(-8, 4, 7).to(X), depth)[:, :, None]
+    earlier = torch.stack([shift(X, lag) for lag in range(depth + 1)])
+    innovations = (earlier[..., None] * taps).sum(0)
+    return (taps[0].log() - innovations.square() / 2).sum(0).amax(-1)
 
 
 @dataclass
@@ -61,7 +86,7 @@ class Chain:
 
     order: Tensor
     gaps: Tensor
-    taps: Tensor  # [3, n, Q]
+    taps: Tensor  # [1 + depth, n, Q]
     q: Tensor
 
     def sorted(self, rows: Tensor) -> Tensor:
@@ -78,7 +103,7 @@ class Chain:
         return squares.clamp(min=1e-30).log(), size, self.q, radial.log_variance(size, self.q)
 
     def log_density(self, squares: Tensor) -> Tensor:
-        """Of each row given the two before it, [..., n], from its innovation's squared length."""
+        """Of each row given those before it, [..., n], from its innovation's squared length."""
         return radial.log_density(*self._arguments(squares)) + self.taps[0].log().sum(-1)
 
     def weights(self, squares: Tensor) -> Tensor:
@@ -91,11 +116,10 @@ class Chain:
         return sum(shift(tap * pulls, -lag) for lag, tap in enumerate(self.taps))  # type: ignore[return-value]
 
     def bands(self, weights: Tensor) -> Tensor:
-        """Its entries between rows t + k and t, [3, n, Q]."""
+        """Its entries between rows t + k and t, like ``taps``."""
         taps = self.taps.detach()
-        terms = [
-            [shift(weights * taps[j] * taps[j - k], -j) for j in range(k, 3)] for k in range(3)
-        ]
+        lags = range(len(taps))
+        terms = [[shift(weights * taps[j] * taps[j - k], -j) for j in lags[k:]] for k in lags]
         return torch.stack([torch.stack(part).sum(0) for part in terms])
 
 
@@ -149,22 +173,27 @@ class TimeLatents(Latents):
             raise ValueError("a model with time takes only the rows that it was made for")
         side = rows.side["time"], rows.side["sequence"]
         order, gaps = rows.keep("order", None, lambda: in_order(*side))
-        return Chain(order, gaps, _taps(gaps, self.log_time_scale, self.raw_nugget), self.q())
+        depth = rows.keep("depth", None, lambda: _depth(*side))
+        taps = _taps(gaps, self.log_time_scale, self.raw_nugget, depth)
+        return Chain(order, gaps, taps, self.q())
 
     def start(self, coordinates: Tensor, spread: float, rows: Rows) -> tuple[Tensor, Tensor]:
-        """Also start the time scale from whichever size of gap makes the coordinates likeliest.
+        """Also start each axis's time scale from whichever size of gap makes it likeliest.
 
         Between gaps of very different sizes the bound is flat, so training would not get there.
         """
         local, lengthscale = super().start(coordinates, spread, rows)
         if self.log_time_scale.requires_grad and "time" in rows.side:
             seen = torch.as_tensor(rows.count, device=local.device).expand(len(rows)) > 0
-            order, gaps = in_order(rows.side["time"][seen], rows.side["sequence"][seen])
+            side = rows.side["time"][seen], rows.side["sequence"][seen]
+            order, gaps = in_order(*side)
             X = local[seen, : self.n_axes][order[:_JUDGED_ROWS]].double()
-            scale, steps = self.log_time_scale.data, _steps(self.time, self.sequence)
-            asked = (_FIRST_STEPS * steps).log() - scale[0]
-            moves = range(int(asked.min()), int(asked.max()) + 1) if len(asked) else ()
-            scale += max(moves, key=lambda m: _merit(X, gaps[: len(X)], scale[0] + m), default=0)
+            scales = self.log_time_scale.data
+            asked = (_FIRST_STEPS * _steps(self.time, self.sequence)).log() - scales[0]
+            moves = range(int(asked.max()), int(asked.min()) - 1, -1) if len(asked) else [0]
+            tried = scales[0] + scales.new_tensor(moves)
+            merits = torch.stack([_merits(X, gaps[: len(X)], one, _depth(*side)) for one in tried])
+            scales.copy_(tried[merits.argmax(0)])
         return local, lengthscale
 
     def adapted(self, chain: Chain, X: Tensor, slope: Tensor, information: Tensor) -> Chain:

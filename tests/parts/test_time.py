@@ -167,3 +167,29 @@ def test_gaps_in_a_long_sequence_are_filled_from_windows():
     whole = lvm._fit.integrated(lvm._table(table, time=time), predict.cells)[0]
     assert (abs(mean - lvm._fit.schema.unscaled(whole)) < 0.1 * std)[holed].all()
     np.testing.assert_array_equal(mean[~holed], table[~holed])
+
+
+@pytest.mark.parametrize("readings", [1, 2, 3])
+def test_a_row_depends_on_the_readings_of_two_times_as_in_the_dense_process(readings):
+    time = double(np.arange(5)[:, None] + 1e-4 * np.arange(readings)).flatten()
+    latents = TimeLatents(len(time), 1, time, None, q=2)
+    taps = latents.chain(Rows(time[:, None], None, latents.side(slice(None)))).taps.detach()
+    assert len(taps) == 2 * readings + 1
+    last = time[-len(taps) :].flip(0)
+    apart = 3**0.5 * (last[:, None] - last).abs() / latents.log_time_scale.detach().exp()
+    kept = (1 - 1e-5) * (-latents.raw_nugget.detach()).sigmoid()
+    precision = (kept * (1 + apart) * (-apart).exp()).fill_diagonal_(1).inverse()
+    torch.testing.assert_close(taps[:, -1, 0], precision[0] / precision[0, 0].sqrt())
+
+
+@pytest.mark.parametrize("copied", [False, True])
+def test_close_repeats_are_repeated_readings(copied):
+    time = (2 * np.arange(50)[:, None] + 1e-6 * np.arange(3)).ravel()
+    table, clean = wave(time)
+    table = np.repeat(table[::3], 3, 0) if copied else table
+    holed = np.arange(150) // 3 % 7 == 3
+    table[holed] = np.nan
+    lvm = quick(table, {"time": time})
+    line = pd.DataFrame(table, time).interpolate("index").to_numpy()
+    assert rms((lvm.impute(table, time=time) - clean)[holed]) < 0.7 * rms((line - clean)[holed])
+    assert lvm.noise_std_.mean() == pytest.approx(0.05, rel=0.4)

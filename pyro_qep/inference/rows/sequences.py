@@ -54,7 +54,7 @@ class _Together(Integral):
 def _factored(chain: Chain, weights: Tensor, information: Tensor) -> Banded:
     """The chain's precision plus each row's own [n, Q, Q], with a row's axes side by side."""
     size = information.size(-1)
-    bands = information.new_zeros(2 * size + 1, *information.shape[:2])
+    bands = information.new_zeros((len(chain.taps) - 1) * size + 1, *information.shape[:2])
     bands[::size] = chain.bands(weights)
     for k in range(size):
         bands[k, :, : size - k] += information.diagonal(-k, -2, -1)
@@ -63,22 +63,27 @@ def _factored(chain: Chain, weights: Tensor, information: Tensor) -> Banded:
 
 def _covariances(matrix: Banded, chain: Chain) -> tuple[Tensor, Tensor]:
     """Each row's covariance, and its innovation's total variance, by a backward recursion."""
-    (_, count, size), taps = chain.taps.shape, chain.taps.cpu().numpy()
-    columns = np.zeros((count, 3 * size, size))  # of L, from each row's diagonal block down
+    width, count, size = chain.taps.shape
+    taps = chain.taps.cpu().numpy()
+    depth = width - 1
+    columns = np.zeros((count, width * size, size))  # of L, from each row's diagonal block down
     for axis in range(size):
-        columns[:, axis : axis + 2 * size + 1, axis] = matrix.tril[:, axis::size].T
+        columns[:, axis : axis + depth * size + 1, axis] = matrix.tril[:, axis::size].T
     roots = np.linalg.inv(columns[:, :size])
-    gains, own = -(columns[:, size:] @ roots).mT, roots.mT @ roots
-    joint, later = np.zeros((2, 3 * size, 3 * size))  # of rows t, t + 1 and t + 2
-    marginals, diagonals = np.empty_like(own), np.zeros((count + 2, 3, 3, size))
-    for t in range(count - 1, -3, -1):
-        joint[:], joint[size:, size:] = 0, later[:-size, :-size]
+    gains = -(columns[:, size:] @ roots).mT
+    own = roots.mT @ roots
+    joint, later = np.zeros((2, width * size, width * size))  # of rows t to t + depth
+    marginals = np.empty_like(own)
+    diagonals = np.zeros((count + depth, width, width, size))
+    for t in range(count - 1, -width, -1):
+        joint[:] = 0
+        joint[size:, size:] = later[:-size, :-size]
         if t >= 0:
             joint[:size, size:] = cross = gains[t] @ joint[size:, size:]
             joint[size:, :size] = cross.T
             marginal = own[t] + cross @ gains[t].T  # Any asymmetry from rounding would grow.
             joint[:size, :size] = marginals[t] = (marginal + marginal.T) / 2
-        diagonals[t + 2] = joint.reshape(3, size, 3, size).diagonal(0, 1, 3)
+        diagonals[t + depth] = joint.reshape(width, size, width, size).diagonal(0, 1, 3)
         joint, later = later, joint
     variance = np.einsum("jtq,tjkq,ktq->t", taps[::-1], diagonals[:count], taps[::-1])
     return torch.tensor(marginals).to(chain.taps), torch.tensor(variance).to(chain.taps)
