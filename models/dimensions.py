@@ -43,7 +43,7 @@ CHARTS = {
 }
 
 
-def _points(kind: str, size: int, n_rows: int, generator: np.random.Generator) -> np.ndarray:
+def points(kind: str, size: int, n_rows: int, generator: np.random.Generator) -> np.ndarray:
     if kind in CHARTS:
         return np.column_stack(CHARTS[kind](*generator.random((size, n_rows))))
     normal = generator.normal(size=(n_rows, size + (kind == "sphere")))
@@ -73,8 +73,8 @@ def table(kind: str, size: int, seed: int, n_rows: int = 400) -> tuple[np.ndarra
     generator = np.random.default_rng([seed, size, *kind.encode()])
     n_columns = int(generator.choice([n for n in (8, 12, 20, 35, 60) if n >= 2 * size]))
     noise = float(generator.choice([0.1, 0.2, 0.3, 0.5]))
-    points = _points(kind, size, n_rows, generator)
-    signal = (points - points.mean(0)) @ generator.normal(size=(points.shape[1], n_columns))
+    shape = points(kind, size, n_rows, generator)
+    signal = (shape - shape.mean(0)) @ generator.normal(size=(shape.shape[1], n_columns))
     found = signal / (signal.std() or 1) + noise * generator.normal(size=signal.shape)
     return found, {"columns": n_columns, "noise": noise}
 

@@ -13,6 +13,7 @@ import torch.distributed
 
 from .. import validation
 from ..estimators import QEPLVM, QEPClassifier
+from ..jobs.dimension import dimension
 from ..jobs.map import Map
 from . import inputs, results, tables
 from .tables import Dataset, Layout
@@ -59,7 +60,9 @@ def _fit_and_write(
             return
     results.write_fit(lvm, data, arguments.out, seconds, image_shape, arguments.save_data)
     print(
-        f"{lvm.n_active_dims_} of {lvm.n_components} axes active, q = {lvm.q_:.2f}, "
+        f"The table has {lvm._fit.derived(dimension)}.\n"
+        f"{lvm.n_active_dims_} of {lvm.n_components} axes active ({lvm._fit.describe_axes()}), "
+        f"q = {lvm.q_:.2f}, "
         f"{lvm.n_iter_} steps in {seconds:.1f} s.\n"
         f"Wrote {', '.join(results.FIT_FILES)} to {arguments.out}"
     )
@@ -95,6 +98,7 @@ def transform(arguments: Namespace) -> None:
     mean, std = lvm.transform(inputs.table(data), return_std=True, **data.given())
     found = mean, std, lvm._fit.derived(Map).chart.place(mean)
     results.write_one(results.embedding_table(data, *found), arguments.out)
+    inputs.note(f"{lvm._fit.describe_axes()}.")
 
 
 def train(arguments: Namespace) -> None:

@@ -127,9 +127,12 @@ def _write_results(
     odd = {"row": rows + 1, "row_score": by_row, "worst_column": names[filled.argmax(1)]}
     odd["worst_cell_score"] = filled.max(1)
     summary = {
+        "dimension": lvm.dimension_,
+        "dimension_range": lvm.dimension_range_,
         "n_rows": n_rows,
         "n_columns": lvm.n_features_in_,
         "n_active_dims": lvm.n_active_dims_,
+        "axis_kinds": dict(zip(lvm.get_feature_names_out(), lvm.axis_kinds_, strict=True)),
         "q": lvm.q_,
         "latent_q": lvm.latent_q_,
         "noise": lvm.noise_,

@@ -81,4 +81,5 @@ def labelled(
     if "log_likelihood" in draws:
         draws["log_likelihood"] -= ~np.isnan(observed) @ np.log(schema.scale)
     attrs = notes | {"q": fit.model.shape().item(), "coupling": fit.model.coupling}
+    attrs["axes"] = fit.describe_axes()
     return to_arviz(draws, stats, observed, names, schema.labels, attrs)

@@ -25,6 +25,7 @@ from ..fit import Fit, advice, censoring, fit_table, prepare
 from ..fit.loadings import standardised_loadings
 from ..jobs import gaps
 from ..jobs.alarms import distrust
+from ..jobs.dimension import dimension
 from ..jobs.map import Map
 from ..kinds import Bounds, Likelihoods
 from ..lvm import QEPLVMModel
@@ -106,6 +107,7 @@ class QEPLVM(TransformerMixin, BaseEstimator):
     :ivar relevance_: per axis, the mean information in nats that a row's posterior holds.
     :ivar n_active_dims_: axes with a relevance above 0.35 nats.
     :ivar n_noise_axes_: the columns of ``embedding_``, after the active ones, that hold factors.
+    :ivar axis_kinds_: for each column of ``embedding_``: ``"active"``, ``"noise"`` or ``"off"``.
     :ivar noise_, noise_std_: the kind of noise, and each column's deviation in the data's units.
     :ivar likelihood_: each column's kind.
     :ivar hidden_embeddings_, hidden_relevance_: lists by hidden layer, axes sorted by relevance.
@@ -229,6 +231,7 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         self.relevance_ = fit.posterior.relevance
         self.n_active_dims_ = fit.posterior.n_active
         self.n_noise_axes_ = fit.posterior.n_factors
+        self.axis_kinds_ = fit.axis_kinds
         self.q_ = fit.model.shape().item()
         self.latent_q_ = fit.model.latent_q().item()
         self.noise_ = fit.model.noise_kind()
@@ -333,6 +336,20 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         missing. A row's is the root mean square of its cells'. Ordinary scores are about 1.
         """
         return distrust(self._fit, self._table(X, **side))
+
+    @property
+    def dimension_(self) -> int:
+        """How many things vary. A circle has one dimension, though it needs two active axes."""
+        return self._fit.derived(dimension).best
+
+    @property
+    def dimension_range_(self) -> tuple[int, int]:
+        """The lowest and highest dimension that the data allow. It is no confidence interval.
+
+        It reaches the number of columns where they cannot tell, or if ``n_components`` limits it.
+        """
+        found = self._fit.derived(dimension)
+        return found.lowest, found.highest
 
     @property
     def map_(self) -> np.ndarray:

@@ -53,7 +53,10 @@ def review(fit: Fit) -> None:
     if not fit.course.converged and steps >= fit.settings["max_iter"] and fit.settings["tol"] > 0:
         warn(f"The bound was still rising after max_iter={steps} steps.", ConvergenceWarning)
     if not fit.settings["hidden"] and active == size < fit.model.n_columns:
-        warn(f"All {size} latent axes are in use: a larger n_components may fit better.")
+        warn(
+            f"All {size} latent axes are in use, so n_components may limit the dimension: a larger "
+            "one may fit better."
+        )
     means = fit.posterior.moments[0, :: max(fit.model.n_rows // 2000, 1), :size]
     explained = (fit.decode(means)[0] / fit.schema.units).var(0).mean()
     if (explained < 0.1 and not fit.schema.columns.raw) or not active:

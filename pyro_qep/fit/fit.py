@@ -121,6 +121,21 @@ class Fit:
         first = self.posterior.n_active
         return slice(first, first + self.posterior.n_factors)
 
+    @property
+    def axis_kinds(self) -> list[str]:
+        kinds = ["active"] * self.posterior.n_active + ["noise"] * self.posterior.n_factors
+        return kinds + ["off"] * (self.model.n_components - len(kinds))
+
+    def describe_axes(self) -> str:
+        words = {"active": "active", "noise": "factors of the noise", "off": "off"}
+        kinds = self.axis_kinds
+        parts = []
+        for kind in dict.fromkeys(kinds):
+            first = kinds.index(kind) + 1
+            last = first + kinds.count(kind) - 1
+            parts.append(f"z{first}" + f" to z{last}" * (last > first) + f": {words[kind]}")
+        return "; ".join(parts)
+
     @cached_property
     def latents(self) -> Moments:
         """The training rows' X, in the prior's own coordinates."""

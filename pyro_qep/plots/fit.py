@@ -29,6 +29,7 @@ def relevance(lvm: QEPLVM, *, ax: Axes | None = None) -> Axes:
     ax.set(
         ylabel="relevance (nats a row)", title=f"{lvm.n_active_dims_} of {len(names)} axes active"
     )
+    ax.set_xlabel(lvm._fit.describe_axes(), size=8)
     return ax
 
 

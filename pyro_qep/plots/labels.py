@@ -23,6 +23,10 @@ def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6, 4)) -> Axes:
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 
+def axis_name(axis: int, kinds: list[str]) -> str:
+    return f"z{axis + 1}" + {"active": "", "noise": " (noise factor)", "off": " (off)"}[kinds[axis]]
+
+
 def literal(text: Any, label: object) -> None:
     """Set a Matplotlib text, so that neither ``$`` nor a leading underscore means anything."""
     name = str(label)

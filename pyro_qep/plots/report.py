@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ..estimators import QEPLVM
+from ..jobs.dimension import dimension
 from . import fit, shapes, space, time
 
 
@@ -20,6 +21,7 @@ def fit_report(
     image_shape: Any = None,
 ) -> Figure:
     figure = Figure(figsize=(16, 10), dpi=100, layout="constrained")
+    figure.suptitle(f"The table has {lvm._fit.derived(dimension)}", size=16)
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(1.7, 1))[:, 0]
     beside: list[Callable[..., Any]] = []
     if lvm.n_active_dims_ > 2:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from ..distributions import QExponential
 from ..estimators import QEPLVM
-from .labels import axes_or_new
+from .labels import axes_or_new, axis_name
 from .space import checked_axes, plane
 
 
@@ -35,7 +35,12 @@ def decoded_grid(
     sheet = tiles.swapaxes(1, 2).reshape(size * (height + 1), -1)
     ax = axes_or_new(ax, (6, 6 * height / width))
     sns.heatmap(sheet, cmap="Greys", robust=True, cbar=False, square=True, rasterized=True, ax=ax)
-    ax.set(xticks=[], yticks=[], xlabel=f"z{axes[0] + 1}", ylabel=f"z{axes[1] + 1}")
+    ax.set(
+        xticks=[],
+        yticks=[],
+        xlabel=axis_name(axes[0], lvm.axis_kinds_),
+        ylabel=axis_name(axes[1], lvm.axis_kinds_),
+    )
     return ax
 
 

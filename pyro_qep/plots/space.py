@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM
 from ..jobs.map import Map
-from .labels import MOST_LABELS, axes_or_new, colours, legend, literal
+from .labels import MOST_LABELS, axes_or_new, axis_name, colours, legend, literal
 
 _MOST_ELLIPSES = 500
 
@@ -68,7 +68,10 @@ def latent(
     _ellipses(ax, points[some], 4 * sizes[some], tints[some])
     if background and not flat:
         _decoder_spread(ax, lvm, axes)
-    ax.set(xlabel=f"z{axes[0] + 1}", ylabel="row" if flat else f"z{axes[1] + 1}")
+    ax.set(
+        xlabel=axis_name(axes[0], lvm.axis_kinds_),
+        ylabel="row" if flat else axis_name(axes[1], lvm.axis_kinds_),
+    )
     return ax
 
 

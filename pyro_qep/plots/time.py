@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM
-from .labels import axes_or_new, legend
+from .labels import axes_or_new, axis_name, legend
 
 
 def trajectories(
@@ -33,7 +33,8 @@ def trajectories(
         for name, own in (("time", time), ("sequence", sequence))
     )
     time = pd.to_datetime(time, utc=True, format="ISO8601") if time.dtype.kind in "OU" else time
-    ax, names = axes_or_new(ax, (8, 4)), lvm.get_feature_names_out()[:n_axes]
+    ax = axes_or_new(ax, (8, 4))
+    names = [axis_name(axis, lvm.axis_kinds_) for axis in range(min(n_axes, mean.shape[1]))]
     palette = dict(zip(names, sns.color_palette("tab10", len(names)), strict=True))
     for _, own in pd.DataFrame({"time": time}).sort_values("time").groupby(pd.Series(sequence)):
         for axis, colour in enumerate(palette.values()):

@@ -34,7 +34,7 @@ class JointPosterior(DensePosterior):
         return {"Y": np.linalg.cholesky(point.covariance) @ self.noise_draw(generator)}
 
 
-class RowPosterior(DensePosterior):
+class RowwisePosterior(DensePosterior):
     """One radius a row. For q < 2 a row's noise is Gaussian given three more numbers."""
 
     shared = (-1,)
@@ -72,4 +72,4 @@ class RowPosterior(DensePosterior):
 
 
 #: By the coupling's name. Each takes ``(Y, n_axes, q, latent_q, kernel)``.
-POSTERIORS: dict[str, type[DensePosterior]] = {"joint": JointPosterior, "row": RowPosterior}
+POSTERIORS: dict[str, type[DensePosterior]] = {"joint": JointPosterior, "row": RowwisePosterior}

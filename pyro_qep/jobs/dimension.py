@@ -1,0 +1,106 @@
+"""How many things vary: the local rank of the decoded rows.
+
+Around a row, its neighbours spread in as many directions as the table has dimensions. Noise adds
+directions at small scales and curvature at large ones. Decoding takes most of the noise out, and
+the scale is the smallest at which the spread stands clear of what is left.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.utils.extmath import randomized_svd
+
+from ..fit import Fit
+
+_MOST_ROWS = 1000
+_CENTRES = 200  # rows whose neighbourhoods are measured
+_CLEAR = 4.0  # noise variances that a neighbourhood must spread over
+_LEFT = 0.7  # of the noise's variance, which a direction keeps if an axis follows it
+_CUTS = 0.3, 0.45, 0.6  # of a true direction's spread: for the highest, the best and the lowest
+
+
+@dataclass(frozen=True)
+class Dimension:
+    best: int
+    lowest: int
+    highest: int
+    limited: bool = False  #: by ``n_components``
+
+    def __str__(self) -> str:
+        if self.limited:
+            return f"dimension at least {self.lowest}, as n_components limits it"
+        span = f" (the data allow {self.lowest} to {self.highest})"
+        return f"dimension {self.best}" + (span if self.lowest < self.highest else "")
+
+
+def dimension(fit: Fit) -> Dimension:
+    size = fit.model.n_columns - len(fit.settings.constant)
+    most = min(fit.noise_axes.stop, size)
+    if not most:  # Independent noise looks just like a ball that fills all columns.
+        return Dimension(0, 0, size)
+    rows, noise_share = _decoded(fit)
+    ranks = local_ranks(rows, most)
+    best = int(ranks[0, 1])
+    lowest = int(ranks.min())
+    highest = int(ranks.max())
+    # Ledermann's bound: past it, the columns' covariance cannot tell a factor from their noise.
+    identified = int((2 * size + 1 - np.sqrt(8 * size + 1)) / 2)
+    if best == size or (best >= identified and noise_share > 0.1):
+        return Dimension(best, min(lowest, max(identified - 1, 0)), size)
+    if best == fit.model.n_components:
+        return Dimension(best, lowest, size, limited=True)
+    return Dimension(best, lowest, highest)
+
+
+def _decoded(fit: Fit) -> tuple[np.ndarray, float]:
+    """Distinct training rows in units of each column's noise, and the noise's typical share."""
+    points = np.unique(fit.embedding[0][:: -(-len(fit.embedding[0]) // (4 * _MOST_ROWS))], axis=0)
+    latent, shift = fit.unembedded(points[:: -(-len(points) // _MOST_ROWS)])
+    rows = (fit.decode(latent)[0] + shift) / fit.schema.units
+    signal = rows.var(0)
+    noise = fit.model.noise_variances().cpu().numpy()
+    noise = np.where(np.isnan(noise), np.maximum(1 - signal, 0.05), noise)  # counts and levels
+    varies = noise > 0
+    rows = (rows - rows.mean(0))[:, varies] / np.sqrt(noise[varies])
+    left, sizes, _ = randomized_svd(rows, 4 * fit.model.n_components, random_state=0)
+    return left * sizes, float(np.median(noise[varies] / (noise + signal)[varies]))
+
+
+def local_ranks(rows: np.ndarray, most: int) -> np.ndarray:
+    """[scales, cuts], for rows whose noise has a variance of 1. The first scale is the best."""
+    n_rows = len(rows)
+    near = _neighbours(rows)
+    count = min(int(np.clip(n_rows // 10, 7, 20)), n_rows - 1)
+    while (spreads := _spreads(rows, near, count))[0] < _CLEAR and 1.4 * count <= n_rows / 5:
+        count = round(1.4 * count)
+    if spreads[0] < 1 and rows.var(0).sum() > 100:  # Clumps that are no wider than the noise
+        return np.array([[1, 0, 0]])
+    found = []
+    for own in (count, min(round(1.4 * count), n_rows - 1)):
+        spreads = _spreads(rows, near, own)[: min(most, own)]
+        spreads -= min(_LEFT, spreads[0] / 4)
+        usual = [_filled(n_rows, own, rank) for rank in range(1, len(spreads) + 1)]
+        shares = np.minimum.accumulate(spreads / (spreads[0] + 1e-300) / usual)
+        found.append([(shares > cut).sum() for cut in _CUTS])
+    return np.array(found)
+
+
+def _neighbours(rows: np.ndarray) -> np.ndarray:
+    return cdist(rows[:: -(-len(rows) // _CENTRES)], rows, "sqeuclidean").argsort(1)
+
+
+def _spreads(rows: np.ndarray, near: np.ndarray, count: int) -> np.ndarray:
+    """The median, over neighbourhoods, of each eigenvalue of their covariance."""
+    groups = rows[near[:, : count + 1]]
+    sizes = np.linalg.svd(groups - groups.mean(1, keepdims=True), compute_uv=False)
+    return np.median(sizes, 0) ** 2 / max(count, 1)
+
+
+@cache
+def _filled(n_rows: int, count: int, rank: int) -> float:
+    """The least of those over the greatest, where rows truly fill ``rank`` dimensions."""
+    rows = np.random.default_rng(0).normal(size=(n_rows, rank))
+    spreads = _spreads(rows, _neighbours(rows), count)
+    return float(spreads[-1] / spreads[0])
