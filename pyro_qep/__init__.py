@@ -24,6 +24,7 @@ _HOMES = {
     "QEPClassifier": "estimators",
     "QEPOutlierDetector": "estimators",
     "QEPImputer": "estimators",
+    "Factors": "jobs.factors",
     "pool": "jobs.gaps",
     "run_nuts": "validation",
     "validate": "validation",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
         QEPImputer,
         QEPOutlierDetector,
     )
+    from .jobs.factors import Factors  # noqa: F401
     from .jobs.gaps import pool  # noqa: F401
     from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
     from .process import QExponentialProcess  # noqa: F401

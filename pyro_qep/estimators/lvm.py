@@ -26,6 +26,7 @@ from ..fit.loadings import standardised_loadings
 from ..jobs import gaps
 from ..jobs.alarms import distrust
 from ..jobs.dimension import dimension
+from ..jobs.factors import Factors
 from ..jobs.map import Map
 from ..kinds import Bounds, Likelihoods
 from ..lvm import QEPLVMModel
@@ -350,6 +351,13 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         """
         found = self._fit.derived(dimension)
         return found.lowest, found.highest
+
+    def factors(self, rotation: str = "oblique") -> Factors:
+        """The active axes and the noise's, turned so that each column depends on few of them.
+
+        :param rotation: ``"oblique"`` lets the factors be correlated; ``"orthogonal"`` does not.
+        """
+        return Factors(self._fit, rotation)
 
     @property
     def map_(self) -> np.ndarray:
