@@ -99,7 +99,7 @@ class Decoder:
             f, rows = run.marginals[layer]
             f = replace(f, inducing=drawn.get(layer, f.inducing))
             predictor = layer.likelihood.predictive()
-            means.append(predictor.decode(f, rows)[0])
+            means.append(predictor.signal(f.mean, rows))
             if self.levels:
                 own = predictor.chances([(f, f.a.new_ones(1, len(rows)))], rows)
                 columns = range(own.size(-1)) if layer.columns is None else layer.columns.tolist()

@@ -62,7 +62,8 @@ class Factors:
             major = slice(space.n_major)
             grams = space.grams(space.slopes[major])
             starts = random_turns((_STARTS,), space.n_major, np.random.default_rng(0))
-            turn[major, major] = self._rotation.best(grams, starts, _STEPS)[0]
+            leader = self._rotation.best(grams, starts, _STEPS // 5)[0]
+            turn[major, major] = self._rotation.best(grams, leader[None], _STEPS)[0]
             self.structure_p_value = firmness.structure_p_value(grams, Rotation(True, 1.0))
         self._describe(turn)
         order = np.lexsort([-self.shares, np.arange(len(turn)) >= space.n_major])
