@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .data.arrays import Named
 from .estimators import QEPLVM
+from .jobs.factors import Factors
 from .jobs.map import Map
 from .text import listed, warn
 
@@ -34,8 +35,11 @@ def qep(
 ) -> Any:
     """Embed an AnnData's cells in ``obsm["X_qep"]``, ready for ``neighbors(use_rep="X_qep")``.
 
-    Also writes the spreads to ``obsm["X_qep_std"]`` and a summary to ``uns["qep"]``. With
-    another ``key_added``, these are ``obsm[key]``, ``obsm[key + "_std"]`` and ``uns[key]``.
+    Also writes the spreads to ``obsm["X_qep_std"]`` and a summary to ``uns["qep"]``. The scores of
+    ``factors()`` go to ``obsm["X_qep_factors"]``, their spreads to ``obsm["X_qep_factors_std"]``
+    and the loadings to ``varm["qep_loadings"]``, with 0 for a masked gene. Another ``key_added``
+    takes the place of ``X_qep`` and of ``qep`` in all these names.
+
     Other options go to ``QEPLVM``, and may name genes. Returns a copy if ``copy``, the estimator
     if ``return_model``, both as a pair if both, and otherwise nothing.
 
@@ -56,6 +60,10 @@ def qep(
     lvm.fit(Named(matrix if mask.all() else matrix[:, mask], genes, layer), **side)
     adata = adata.copy() if copy else adata
     _write(adata, lvm, key_added, layer, lvm.embedding_, lvm.embedding_std_)
+    found = lvm._fit.derived(Factors).loadings
+    loadings = np.zeros((adata.n_vars, found.shape[1]))
+    loadings[mask] = found
+    adata.varm[f"{_stem(key_added)}_loadings"] = loadings
     if map_key is not None:
         adata.obsm[map_key] = lvm.map_
     if return_model:
@@ -73,7 +81,7 @@ def ingest(
     copy: bool = False,
     **side: Any,
 ) -> Any:
-    """Place new cells with a fitted model, and write them as ``qep`` does.
+    """Place new cells with a fitted model, and write ``obsm`` and ``uns`` as ``qep`` does.
 
     Genes are matched by name. Those that the cells lack are gaps, with a warning.
 
@@ -150,13 +158,27 @@ def _side(adata: Any, given: dict[str, Any]) -> dict[str, Any]:
     return side
 
 
+def _stem(key: str) -> str:
+    return "qep" if key == "X_qep" else key
+
+
 def _write(adata: Any, lvm: QEPLVM, key: str, layer: str | None, mean: Any, std: Any) -> None:
-    adata.obsm[key], adata.obsm[f"{key}_std"] = mean, std
+    factors = lvm._fit.derived(Factors)
+    scores, spreads = factors._placed(mean, std)
+    adata.obsm[key] = mean
+    adata.obsm[f"{key}_std"] = std
+    adata.obsm[f"{key}_factors"] = np.array(scores)
+    adata.obsm[f"{key}_factors_std"] = np.array(spreads)
     settings = lvm.get_params(deep=False) | {"layer": layer}
-    adata.uns["qep" if key == "X_qep" else key] = {
+    adata.uns[_stem(key)] = {
         "params": {n: v for n, v in settings.items() if isinstance(v, str | int | float)},
         "relevance": lvm.relevance_,
         "n_active_dims": lvm.n_active_dims_,
+        "n_noise_axes": lvm.n_noise_axes_,
+        "dimension": lvm.dimension_,
+        "dimension_range": np.array(lvm.dimension_range_),
+        "axis_kinds": np.array(lvm.axis_kinds_, dtype=object),
+        "factors": {name: np.array(part) for name, part in factors.summary.items()},
         "q": lvm.q_,
         "converged": lvm.converged_,
     }

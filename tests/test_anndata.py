@@ -23,12 +23,33 @@ def test_layer_mask_covariates_and_a_round_trip(tmp_path):
     )
     np.testing.assert_allclose(saved.obsm["X_qep"], expected.embedding_, atol=1e-6)
     assert saved.uns["qep"]["q"] == pytest.approx(expected.q_)
+    factors = expected.factors()
+    np.testing.assert_allclose(saved.obsm["X_qep_factors"], factors.scores, atol=1e-4)
+    np.testing.assert_allclose(saved.obsm["X_qep_factors_std"], factors.std, atol=1e-4)
+    np.testing.assert_allclose(saved.varm["qep_loadings"][:4], factors.loadings, atol=1e-4)
+    assert not saved.varm["qep_loadings"][4:].any()
+    summary = saved.uns["qep"]
+    assert list(summary["factors"]["verdict"]) == list(factors.summary["verdict"])
+    assert list(summary["axis_kinds"]) == list(expected.axis_kinds_)
+    assert summary["n_noise_axes"] == expected.n_noise_axes_
+    assert summary["dimension"] == expected.dimension_
+    assert tuple(summary["dimension_range"]) == expected.dimension_range_
+
+
+def test_cells_with_no_factors_can_be_saved(tmp_path):
+    cells = anndata.AnnData(np.random.default_rng(0).normal(size=(100, 12)))
+    qep(cells, 2, **OPTIONS | {"max_iter": 200})
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    assert anndata.read_h5ad(tmp_path / "cells.h5ad").varm["qep_loadings"].shape == (12, 0)
 
 
 def test_copy_key_and_errors():
     cells = anndata.AnnData(curve(20)[0])
-    assert set(qep(cells, 2, key_added="mine", copy=True, **OPTIONS).obsm) == {"mine", "mine_std"}
+    copy = qep(cells, 2, key_added="mine", copy=True, **OPTIONS)
+    assert set(copy.obsm) == {"mine", "mine_std", "mine_factors", "mine_factors_std"}
+    assert set(copy.varm) == {"mine_loadings"}
     assert not cells.obsm
+    assert not cells.varm
     with pytest.raises(ValueError, match="layers has no 'x'"):
         qep(cells, layer="x")
 
@@ -44,6 +65,10 @@ def test_ingest_matches_genes_by_name(tmp_path):
     lvm, new = QEPLVM.load(tmp_path / "m"), cells[:20, ::-1].copy()
     ingest(new, lvm, key_added="again")
     np.testing.assert_allclose(new.obsm["again"], new.obsm["X_qep"], atol=0.01)
+    spread = cells.obsm["X_qep"].std()
+    np.testing.assert_allclose(
+        new.obsm["again_factors"], new.obsm["X_qep_factors"], atol=0.01 / spread
+    )
     with pytest.warns(match="taken as gaps: '28', '29'"):
         fewer = ingest(new[:, 2:], lvm, copy=True)
     assert np.corrcoef(fewer.obsm["X_qep"].T, new.obsm["again"].T)[0, 1] > 0.98

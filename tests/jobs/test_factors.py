@@ -11,7 +11,6 @@ from scipy import linalg, optimize, stats
 from sklearn.datasets import load_digits
 
 from pyro_qep import QEPLVM, plots
-from pyro_qep.jobs.factors import Factors
 from pyro_qep.jobs.factors.firmness import structure_p_value
 from pyro_qep.jobs.factors.layout import layout
 from pyro_qep.jobs.factors.relate import relate
@@ -41,7 +40,7 @@ def survey(n_rows, seed):
 def fitted():
     table, traits = survey(300, 0)
     lvm = QEPLVM(random_state=0, verbose=False).fit(table)
-    return lvm, Factors(lvm._fit), table, traits
+    return lvm, lvm.factors(), table, traits
 
 
 def matched(truth, scores):
@@ -52,9 +51,9 @@ def matched(truth, scores):
     return columns, alike[rows, columns]
 
 
-def quietly(lvm, *args):
+def quietly(lvm):
     with warnings.catch_warnings(action="ignore", category=FitWarning):
-        return Factors(lvm._fit, *args)
+        return lvm.factors()
 
 
 def linear_grams(loadings):
@@ -111,19 +110,20 @@ def test_new_rows_and_a_file_without_the_table(tmp_path):
     lvm.save(tmp_path / "model.qep")
     state = torch.get_rng_state()
     with torch.inference_mode():
-        again = Factors(QEPLVM.load(tmp_path / "model.qep")._fit)
+        again = QEPLVM.load(tmp_path / "model.qep").factors()
         assert again.summary.equals(found.summary)
     assert torch.equal(state, torch.get_rng_state())
-    np.testing.assert_allclose(again.to_frame(), found.to_frame(), atol=1e-9)
+    np.testing.assert_allclose(again.scores, found.scores, atol=1e-9)
+    np.testing.assert_allclose(again.std, found.std, atol=1e-9)
     np.testing.assert_allclose(again.loadings, found.loadings, atol=1e-9)
 
 
 def test_orthogonal_factors_and_bad_input():
     lvm, found, table, _ = fitted()
-    scores = Factors(lvm._fit, "orthogonal").scores
+    scores = lvm.factors("orthogonal").scores
     np.testing.assert_allclose(scores.cov(ddof=0), np.eye(scores.shape[1]), atol=1e-9)
     with pytest.raises(ValueError, match=r"rotation must be one of .* not 'varimax'"):
-        Factors(lvm._fit, "varimax")
+        lvm.factors("varimax")
     with pytest.raises(ValueError, match="no factor 12"):
         found.curves(12)
     with pytest.raises(ValueError, match="metadata has 5 rows and the table 300"):
@@ -203,7 +203,7 @@ def test_the_test_for_simple_structure_has_its_level_and_power():
     generator = np.random.default_rng(0)
 
     def rejected(loadings):
-        return structure_p_value(linear_grams(loadings), Rotation(True, 0.5)) <= 0.05
+        return structure_p_value(linear_grams(loadings)) <= 0.05
 
     dense = sum(rejected(generator.normal(size=(12, 3)) * [3, 1, 0.5]) for _ in range(40))
     assert dense <= stats.binom.ppf(0.999, 40, 0.05)
@@ -216,7 +216,7 @@ def test_no_simple_structure_is_reported():
     table = generator.normal(size=(150, 2)) @ [np.cos(angles), np.sin(angles)]
     lvm = quick(table + 0.2 * generator.normal(size=table.shape))
     with pytest.warns(FitWarning, match="simple structure"):
-        found = Factors(lvm._fit)
+        found = lvm.factors()
     assert list(found.summary["verdict"]) == ["arbitrary"] * 2
     assert "no simple structure" in plots.factors(found, ax=Figure().subplots()).get_title()
 
@@ -225,7 +225,7 @@ def test_noise_has_no_factors():
     table = np.random.default_rng(0).normal(size=(100, 12))
     lvm = quick(table)
     with pytest.warns(FitWarning, match="no factors"):
-        found = Factors(lvm._fit)
+        found = lvm.factors()
     assert found.loadings.shape == (12, 0)
     assert found.transform(table[:3]).shape == (3, 0)
     assert found.summary.empty
@@ -239,7 +239,7 @@ def test_a_band_is_parted_from_the_baseline_of_spectra():
     channels = np.linspace(0, 1, 48)
     bands = np.exp(-(((channels - [[0.3], [0.6]]) / 0.1) ** 2))
     table = truth @ np.r_[bands, 3 * np.ones((1, 48))] + 0.02 * generator.normal(size=(100, 48))
-    found = Factors(quick(table, n_components=4)._fit)
+    found = quick(table, n_components=4).factors()
     own, alike = matched(truth, found.scores)
     assert found.shape == (48,)
     assert (alike > 0.95).all()
@@ -279,7 +279,7 @@ def test_levels_counts_gaps_and_views():
     table.iloc[::7, 0] = np.nan
     views = {"numbers": ["a", "b", "c", "flat"], "others": ["answer", "grade", "site", "visits"]}
     lvm = quick(table, n_components=1, likelihood="auto", views=views)
-    found = Factors(lvm._fit)
+    found = lvm.factors()
     position = curve(120, 3, 0.1)[2]
     sign = np.sign(stats.spearmanr(found.scores["f1"], position).statistic)
     loadings = found.loadings["f1"]

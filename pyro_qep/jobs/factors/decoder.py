@@ -53,9 +53,7 @@ class Decoder:
 
     def noise_variances(self) -> np.ndarray:
         """[F]. A column of counts or levels has no added noise."""
-        found = self.fit.model.noise_variances().cpu().numpy()
-        found[self.fit.schema.columns.raw] = 0
-        return found[self.owners]
+        return np.nan_to_num(self.fit.model.noise_variances().cpu().numpy())[self.owners]
 
     def noise_loadings(self) -> np.ndarray:
         """[m, F]: what one unit of each of the noise's axes adds."""

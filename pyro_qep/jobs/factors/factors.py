@@ -13,6 +13,7 @@ from ...fit import Fit, censoring
 from ...text import FitWarning, listed, warn
 from . import firmness
 from .curves import curves
+from .loadings import Loadings
 from .relate import relate
 from .rotation import Rotation, random_turns
 from .space import Space
@@ -55,70 +56,41 @@ class Factors:
         self._fit = fit
         self._space = space = fit.derived(Space)
         self._rotation = Rotation(rotation == "oblique", q)
+        self._turn, self.structure_p_value = _turned(space, self._rotation)
+        self._loadings = found = Loadings.of(space, self._turn)
         self.shape = space.shape
-        self.structure_p_value = np.nan
-        turn = np.eye(len(space.directions))
-        if space.n_major > 1:
-            major = slice(space.n_major)
-            grams = space.grams(space.slopes[major])
-            starts = random_turns((_STARTS,), space.n_major, np.random.default_rng(0))
-            leader = self._rotation.best(grams, starts, _STEPS // 5)[0]
-            turn[major, major] = self._rotation.best(grams, leader[None], _STEPS)[0]
-            self.structure_p_value = firmness.structure_p_value(grams, Rotation(True, 1.0))
-        self._describe(turn)
-        order = np.lexsort([-self.shares, np.arange(len(turn)) >= space.n_major])
-        signs = np.where((self.trends**3).sum() < 0, -1, 1)
-        self._describe((turn * signs[:, None])[order])
-        if not len(turn):
+
+        schema = fit.schema
+        names = [f"f{k + 1}" for k in range(len(self._turn))]
+        self._names = pd.Index(names, dtype=object, name="factor")
+        rows = None if fit.row_names is None else pd.Index(fit.row_names)
+        columns = pd.Index(schema.labels.tolist(), name="column", tupleize_cols=False)
+        self.scores, self.std = self._placed(*fit.embedding, rows)
+        self.loadings = pd.DataFrame(found.signed, columns, self._names)
+        self.trends = pd.DataFrame(found.trends, columns, self._names)
+        self.correlations = pd.DataFrame(self._turn @ self._turn.T, self._names, self._names)
+        self.shares = pd.Series(found.shares(schema.total_variance), self._names, name="share")
+        views = {
+            view: found.shares(len(set(own) - set(fit.settings.constant)), own)
+            for view, own in (schema.columns.views or {}).items()
+        }
+        self.view_shares = pd.DataFrame(views or {"all": self.shares}, self._names).T
+        self.view_shares.index.name = "view"
+
+        if not names:
             warn("The fit has no active axis, so there are no factors.", FitWarning)
         if self.structure_p_value > LEVEL:
             warn(
                 f"The table shows no simple structure (p = {self.structure_p_value:.2f}): its "
-                "columns favour these factors no more than chance would. Do not name them.",
+                "columns favour these factors no more than chance could. Other axes may do as "
+                "well, so do not name them on this evidence.",
                 FitWarning,
             )
 
-    def _describe(self, turn: np.ndarray) -> None:
-        """Set the frames, for the factors ``turn @ z``."""
-        space = self._space
-        schema = self._fit.schema
-        self._turn = turn
-        self._names = pd.Index([f"f{k + 1}" for k in range(len(turn))], dtype=object, name="factor")
-        rows = None if self._fit.row_names is None else pd.Index(self._fit.row_names)
-        self.scores, self.std = self._placed(*self._fit.embedding, rows)
-        self.correlations = pd.DataFrame(turn @ turn.T, self._names, self._names)
-
-        # A wavy column's slopes overstate how far it moves, so they are scaled to its variance.
-        variances = space.decoder.by_column(space.outputs.var(0))[:, None]
-        steepness = space.decoder.by_column(np.square(space.slopes).mean(1).sum(0))[:, None]
-        scale = np.sqrt(variances / steepness.clip(1e-300))
-        # The scores are posterior means, which vary less than the factors do.
-        stretch = np.sqrt(1 + np.square(self.std.to_numpy()).mean(0))
-        slopes = np.tensordot(np.linalg.inv(turn).T, space.slopes, 1)
-        sizes = scale * np.sqrt(space.decoder.by_column(np.square(slopes).mean(1).T))
-        trends = scale * space.decoder.by_column(slopes.mean(1).T)
-        trends[list(space.decoder.levels)] = 0
-        columns = pd.Index(schema.labels.tolist(), name="column", tupleize_cols=False)
-        loadings = np.where(trends < 0, -sizes, sizes) * stretch
-        self.loadings = pd.DataFrame(loadings, columns, self._names)
-        self.trends = pd.DataFrame(trends * stretch, columns, self._names)
-
-        parts = variances * loadings**2 / np.square(sizes).sum(1, keepdims=True).clip(1e-300)
-        self._parts = parts
-        self.shares = pd.Series(_shares(parts, schema.total_variance), self._names, name="share")
-        views = {"all": self.shares.to_numpy()}
-        if schema.columns.views:
-            varying = {
-                view: np.setdiff1d(own, self._fit.model.constant).astype(int)
-                for view, own in schema.columns.views.items()
-            }
-            views = {view: _shares(parts[own], max(len(own), 1)) for view, own in varying.items()}
-        self.view_shares = pd.DataFrame(views, self._names).T.rename_axis("view")
-
     def _placed(
-        self, mean: np.ndarray, std: np.ndarray, index: pd.Index | None
+        self, mean: np.ndarray, std: np.ndarray, index: pd.Index | None = None
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The spreads take a row's doubts along the embedding's axes as independent."""
+        """From the embedding's coordinates, with a row's doubts along them taken as independent."""
         weights = self._space.whitener @ self._turn.T
         scores = pd.DataFrame((mean - self._space.center) @ weights, index, self._names)
         return scores, pd.DataFrame(np.sqrt(std**2 @ weights**2), index, self._names)
@@ -149,9 +121,10 @@ class Factors:
     @property
     def summary(self) -> pd.DataFrame:
         """Each factor's share, firmness, verdict and strongest columns. Name only a firm one."""
+        parts = self._loadings.variances
         verdicts = {
             "minor": self.firmness.isna(),
-            "one column": self._parts.max(0) > _LONE * self._parts.sum(0),
+            "one column": parts.max(0) > _LONE * parts.sum(0),
             "arbitrary": self.structure_p_value > LEVEL,
             "loose": self.firmness < FIRM,
         }
@@ -205,17 +178,26 @@ class Factors:
         side = self._fit.model.latents.side(slice(None))
         return np.lexsort([side["time"].cpu().numpy(), side["sequence"].cpu().numpy()])
 
-    def to_frame(self) -> pd.DataFrame:
-        """The scores ``f1``, ``f2``, ... and then their spreads ``f1_std``, ..., for a file."""
-        return pd.concat([self.scores, self.std.add_suffix("_std")], axis=1)
-
     def __repr__(self) -> str:
         head = f"{len(self._names)} {self.rotation} factors of {len(self.loadings)} columns"
         return f"{head}\n{self.summary.round(3).to_string()}" if len(self._names) else head
 
 
-def _shares(parts: np.ndarray, total: float) -> np.ndarray:
-    return parts.sum(0) / max(total, parts.sum())
+def _turned(space: Space, rotation: Rotation) -> tuple[np.ndarray, float]:
+    """The factors as rows of weights on z, sorted and signed, and their structure's p-value."""
+    turn = np.eye(len(space.directions))
+    p_value = np.nan
+    if space.n_major > 1:
+        major = slice(space.n_major)
+        grams = space.grams(space.slopes[major])
+        starts = random_turns((_STARTS,), space.n_major, np.random.default_rng(0))
+        leader = rotation.best(grams, starts, _STEPS // 5)[0]
+        turn[major, major] = rotation.best(grams, leader[None], _STEPS)[0]
+        p_value = firmness.structure_p_value(grams)
+    found = Loadings.of(space, turn)
+    order = np.lexsort([-found.variances.sum(0), np.arange(len(turn)) >= space.n_major])
+    signs = np.where((found.trends**3).sum(0) < 0, -1, 1)
+    return (turn * signs[:, None])[order], p_value
 
 
 def _matched(frame: pd.DataFrame, names: pd.Index) -> pd.DataFrame:

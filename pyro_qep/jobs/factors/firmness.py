@@ -11,6 +11,7 @@ _ROWS = 200  # of each
 _NULLS = 39
 _NULL_TERMS = 200
 _STEPS = 60
+_JUDGE = Rotation(oblique=True, q=0.5)  # A sharper penalty gives the test more power.
 
 
 def agreement(space: Space, rotation: Rotation, turn: np.ndarray) -> np.ndarray:
@@ -33,7 +34,7 @@ def agreement(space: Space, rotation: Rotation, turn: np.ndarray) -> np.ndarray:
     return np.mean([each[linear_sum_assignment(each, maximize=True)] for each in alike], 0)
 
 
-def structure_p_value(grams: np.ndarray, rotation: Rotation) -> float:
+def structure_p_value(grams: np.ndarray) -> float:
     """The chance of a penalty this low if each column faced in a direction of its own, at random.
 
     Each column keeps its size, and is turned where the columns together favour no direction. So a
@@ -47,5 +48,5 @@ def structure_p_value(grams: np.ndarray, rotation: Rotation) -> float:
     copies = turns @ grams @ turns.mT
     copies *= traces(grams) / traces(copies).clip(1e-300)
     starts = random_turns((_NULLS + 1, 1), size, generator)
-    penalties = rotation.best(np.concatenate([grams[None], copies]), starts, _STEPS)[1]
+    penalties = _JUDGE.best(np.concatenate([grams[None], copies]), starts, _STEPS)[1]
     return float(np.mean(penalties <= penalties[0]))

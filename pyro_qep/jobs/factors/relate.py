@@ -1,5 +1,7 @@
 """Which factor goes with which of a user's other columns."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from scipy import stats
@@ -22,11 +24,13 @@ def relate(scores: pd.DataFrame, metadata: pd.DataFrame, order: np.ndarray | Non
     untested = []
     for name, column in metadata.infer_objects().items():
         seen = column.notna().to_numpy()
-        design = _design(column[seen])
-        if design is None:
+        ordered = column.dtype.kind in "fiumM" or getattr(column.dtype, "ordered", False)
+        codes, levels = pd.factorize(column[seen], sort=ordered)
+        most = len(codes) if ordered else min(MOST_LEVELS, len(codes) // 2)
+        if len(codes) < 3 or not 2 <= len(levels) <= most:
             untested.append(name)
         elif scores.size:
-            own = _tests(scores[seen].rank(), column[seen], design, order is not None)
+            own = _tests(scores[seen], codes, None if ordered else levels, order is not None)
             found.append(own.assign(column=[name] * len(own)))
     if untested:
         warn(
@@ -35,50 +39,47 @@ def relate(scores: pd.DataFrame, metadata: pd.DataFrame, order: np.ndarray | Non
         )
     if not found:
         return pd.DataFrame(columns=_HEADS)
-    table = pd.concat(found).sort_values("p_value", kind="stable", ignore_index=True)
+    table = pd.concat(found).sort_values(
+        ["p_value", "effect"], ascending=[True, False], key=abs, ignore_index=True
+    )
     table["p_value"] = (table["p_value"] * np.arange(len(table), 0, -1)).cummax().clip(upper=1)
     return table[_HEADS]
 
 
-def _ordered(column: pd.Series) -> bool:
-    return column.dtype.kind in "fiumM" or bool(getattr(column.dtype, "ordered", False))
-
-
-def _design(column: pd.Series) -> np.ndarray | None:
-    """Orthonormal, centred columns for the ranks or the levels, if there is something to test."""
-    codes, levels = pd.factorize(column, sort=_ordered(column))
-    if len(levels) < 2 or len(codes) < 3:
-        return None
-    if _ordered(column):
-        found = stats.rankdata(codes)[:, None]
-    elif len(levels) <= min(MOST_LEVELS, len(codes) // 2):
-        found = codes[:, None] == np.arange(1, len(levels))
+def _tests(
+    scores: pd.DataFrame, codes: np.ndarray, levels: pd.Index | None, timed: bool
+) -> pd.DataFrame:
+    """Without ``levels``, the codes are in the order of a column's values."""
+    count = len(codes)
+    ranks = _unit(stats.rankdata(scores, axis=0))
+    found = pd.DataFrame({"factor": scores.columns, "highest": None, "n": count})
+    if levels is None:
+        size = 1
+        terms: Iterable[np.ndarray] = [stats.rankdata(codes)]
+        found["effect"] = _unit(stats.rankdata(codes)) @ ranks
+        explained = found["effect"].to_numpy() ** 2
     else:
-        return None
-    centred = found - found.mean(0)
-    return np.linalg.solve(np.linalg.cholesky(centred.T @ centred), centred.T).T
-
-
-def _tests(ranks: pd.DataFrame, column: pd.Series, design: np.ndarray, timed: bool) -> pd.DataFrame:
-    count, size = design.shape
-    centred = (ranks - ranks.mean()).to_numpy()
-    unit = centred / np.linalg.norm(centred, axis=0).clip(1e-300)
-    correlations = design.T @ unit
-    explained = np.square(correlations).sum(0).clip(max=1)
-    worth = count / _inflation(design, unit) if timed else count
+        size = len(levels) - 1
+        terms = (codes == code for code in range(len(levels)))
+        means = pd.DataFrame(ranks).groupby(codes).mean().to_numpy()
+        explained = np.bincount(codes) @ means**2
+        found["effect"] = np.sqrt((1 - (1 - explained) * (count - 1) / (count - size - 1)).clip(0))
+        found["highest"] = pd.Series(list(levels[means.argmax(0)]), dtype=object)
+    worth = count / _inflation(terms, ranks) if timed else count
     left = np.maximum(worth - size - 1, 1e-9)
-    found = pd.DataFrame({"factor": ranks.columns, "n": count})
-    found["p_value"] = stats.beta.sf(explained, size / 2, left / 2)
-    if _ordered(column):
-        return found.assign(effect=correlations[0], highest=None)
-    adjusted = 1 - (1 - explained) * (count - 1) / (count - size - 1)
-    highest = ranks.groupby(column.to_numpy(), sort=False).mean().idxmax()
-    return found.assign(effect=np.sqrt(adjusted.clip(0)), highest=highest.to_numpy(object))
+    return found.assign(p_value=stats.beta.sf(explained, size / 2, left / 2))
 
 
-def _inflation(design: np.ndarray, unit: np.ndarray) -> np.ndarray:
+def _unit(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean(0)
+    return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)
+
+
+def _inflation(terms: Iterable[np.ndarray], ranks: np.ndarray) -> np.ndarray:
     """Bartlett's sum over lags of the two autocorrelations: how many rows count as one."""
-    of_design, of_factors = (
-        np.abs(np.fft.fft(part, 2 * len(part), axis=0)) ** 2 for part in (design, unit)
-    )
-    return (of_design.mean(1) @ of_factors / len(of_factors)).clip(1)
+
+    def power(values: np.ndarray) -> np.ndarray:
+        return np.abs(np.fft.fft(_unit(values), 2 * len(values), axis=0)) ** 2
+
+    own = power(ranks)
+    return np.mean([power(term) @ own / len(own) for term in terms], 0).clip(1)
