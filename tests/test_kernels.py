@@ -8,10 +8,10 @@ import pytest
 import torch
 from helpers import curve, double, quick
 from pyro.contrib import gp
-from pyro.nn import PyroSample
+from pyro.nn import PyroModule, PyroSample
 from sklearn.gaussian_process import kernels as reference
 
-from pyro_qep import kernels
+from pyro_qep import ExactQEPLVMModel, QEPLVMModel, kernels
 from pyro_qep.linalg import cholesky, cholesky_without_sync, inverse_factor
 
 LENGTHS = np.array([0.5, 2.0, 1.0])
@@ -122,3 +122,27 @@ def test_active_dims(name):
         part(a[:, :2])
     with pytest.raises(ValueError, match="different columns"):
         type(part)(2, active_dims=[1])
+
+
+@pytest.mark.parametrize("kind", [kernels.RBF, PyroModule[kernels.RBF]])
+def test_an_assigned_prior_is_drawn_by_every_model(kind):
+    kernel = kind(1)
+    kernel.lengthscale = PyroSample(dist.LogNormal(1.0, 0.5))
+    kernel.variance = 3.0
+    assert [name for name, _ in kernel.named_parameters()] == ["log_variance"]
+    assert kernel.variance.item() == pytest.approx(3)
+    for model in (QEPLVMModel, ExactQEPLVMModel):
+        trace = pyro.poutine.trace(model(4, 2, 1, kernel=kernel)).get_trace()
+        torch.testing.assert_close(
+            kernel.lengthscale, trace.nodes["kernel.lengthscale"]["value"].double()
+        )
+
+
+def test_a_prior_that_nothing_would_draw_is_refused():
+    theirs = gp.kernels.RBF(1)
+    model = QEPLVMModel(4, 2, 1, kernel=theirs)
+    theirs.lengthscale = PyroSample(dist.LogNormal(1.0, 0.5))
+    with pytest.raises(ValueError, match="lengthscale=prior"):
+        model()
+    with pytest.raises(AttributeError, match=r"decoder\.kernel"):
+        PyroModule[QEPLVMModel](4, 2, 1).lengthscale = PyroSample(dist.LogNormal(1.0, 0.5))

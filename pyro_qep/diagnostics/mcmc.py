@@ -10,6 +10,7 @@ import pyro
 import torch
 from pyro import poutine
 from pyro.distributions import Delta, Unit
+from pyro.distributions.util import scale_and_mask
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 
@@ -23,6 +24,7 @@ def mcmc_to_arviz(mcmc: Any, /, *args: Any, **kwargs: Any) -> Any:
 
     The posterior has the sampled, reparameterised and deterministic sites. Each observed site is
     in ``observed_data``, ``log_likelihood`` and ``posterior_predictive``. Factors are left out.
+    A log likelihood is never scaled, and is 0 where it is masked.
     """
     import xarray
 
@@ -68,6 +70,6 @@ def _records(trace: Any, draw: dict[str, Tensor]) -> Iterator[tuple[str, str, Te
             yield "posterior", name, site["value"]
             continue
         yield "observed_data", name, site["value"]
-        yield "log_likelihood", name, site["log_prob"]
+        yield "log_likelihood", name, scale_and_mask(site["unscaled_log_prob"], mask=site["mask"])
         with suppress(NotImplementedError):  # Some laws have no sampler.
             yield "posterior_predictive", name, site["fn"].expand(site["log_prob"].shape).sample()

@@ -73,6 +73,15 @@ class Product(_Combination):
     join = staticmethod(operator.mul)
 
 
+def refuse_pyro_priors(kernel: nn.Module) -> None:
+    """They would be drawn anew at each call, or never, where no guide sees them."""
+    if has_pyro_priors(kernel):
+        raise ValueError(
+            f"the PyroSample in {type(kernel).__name__} cannot be honoured here. Give the prior to "
+            "one of pyro_qep.kernels, as in RBF(input_dim, lengthscale=prior)."
+        )
+
+
 def evaluate(kernel: nn.Module, a: Tensor, b: Tensor | None = None) -> Tensor:
     """k(a, b), or the diagonal of k(a, a), for an ``a`` that may have batch dimensions.
 
@@ -80,6 +89,7 @@ def evaluate(kernel: nn.Module, a: Tensor, b: Tensor | None = None) -> Tensor:
     """
     if isinstance(kernel, Kernel):
         return kernel(a, diag=True) if b is None else kernel(a, b)
+    refuse_pyro_priors(kernel)
     rows = a.reshape(-1, a.size(-1)).double()
     with pyro.get_param_store().scope(), pyro.poutine.block():
         values = kernel(rows, diag=True) if b is None else kernel(rows, b.double())

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.distributions import Distribution
 
 from ..distributions import runs
-from .base import Kernel
+from .base import Kernel, refuse_pyro_priors
 
 Value = float | Tensor | Distribution | PyroSample
 
@@ -25,6 +25,7 @@ class Parametric(Kernel):
     - a tensor that needs a gradient, or any tensor inside a Pyro model: used as it is;
     - a distribution or a ``PyroSample``: a prior, which ``sampled`` draws.
 
+    Assigning to one, as in ``kernel.lengthscale = prior``, is the same as giving it so.
     ``active_dims`` names the ``input_dim`` columns of the inputs that the kernel sees.
     """
 
@@ -43,6 +44,9 @@ class Parametric(Kernel):
                 raise ValueError(f"active_dims must be {input_dim} different columns, not {axes}")
         self._priors: dict[str, Any] = {}
         self._held: dict[str, Tensor] = {}  # Linked tensors, and the draws of an open block.
+        self._give(values)
+
+    def _give(self, values: dict[str, Value]) -> None:
         for name, value in values.items():
             if isinstance(value, Distribution | PyroSample):
                 self._priors[name] = value.prior if isinstance(value, PyroSample) else value
@@ -53,14 +57,26 @@ class Parametric(Kernel):
             elif not log.isfinite().all():
                 raise ValueError(f"{' and '.join(values)} must be positive and finite")
             else:
-                start = log if name == "variance" else log.expand(input_dim).clone()
+                start = log if name == "variance" else log.expand(self.input_dim).clone()
                 setattr(self, f"log_{name}", nn.Parameter(start))
         self.plain = not (self._priors or self._held)
-        for name in self._priors:
+        for name in [name for name in values if name in self._priors]:
             self.register_buffer(f"last_{name}", _centre(self._prior(name)))
         starts = [(key, p.tolist()) for key, p in self.named_parameters()]
         #: Equal for two kernels that were made by the same call.
         self.recipe = type(self), self.active_dims, starts
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        place = getattr(type(self), name, None)
+        if not isinstance(place, property) or place.fset or name == "isotropic":
+            super().__setattr__(name, value)
+            return
+        self._priors.pop(name, None)
+        self._held.pop(name, None)
+        kept = dict(self.named_parameters(recurse=False)) | dict(self.named_buffers(recurse=False))
+        for key in kept.keys() & {f"log_{name}", f"last_{name}", f"linked_{name}"}:
+            delattr(self, key)
+        self._give({name: value})
 
     def _active(self, inputs: Tensor) -> Tensor:
         if self.active_dims is None:
@@ -180,6 +196,7 @@ def sampled(kernel: nn.Module, prefix: str = "kernel", *, batched: bool = False)
     with ExitStack() as stack:
         for path, part in kernel.named_modules(prefix=prefix):
             if isinstance(part, Parametric):
+                refuse_pyro_priors(part)
                 for name in [name for name in part._priors if name not in part._held]:
                     site = f"{path}.{name}".lstrip(".")
                     stack.enter_context(part._drawn(name, site, batched))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import pyro
 import torch
 from pyro.distributions import Independent, Unit
 from pyro.distributions.util import scale_and_mask
@@ -37,6 +38,8 @@ class Run(Messenger):
     other thread's sites.
     """
 
+    isolates = True
+
     def __init__(
         self, model: QEPLVMModel, X: Tensor, rows: Rows, use: str, find: Finder, fill: Filler | None
     ) -> None:
@@ -54,6 +57,7 @@ class Run(Messenger):
         self.inputs: dict[Layer, Tensor] = {}
         self.sites: dict[str, Any] = {}
         self.own: list[str] = []  # the names of a user's sites
+        self._params: dict[str, Tensor] = {}
         self._found: dict[Layer, tuple[Marginal, Rows]] = {}
 
     def _process_message(self, msg: Any) -> None:
@@ -82,11 +86,13 @@ class Run(Messenger):
 
     def _pyro_param(self, msg: Any) -> None:
         """A ``pyro.param`` lives in the model, so that it is trained and saved with the rest."""
-        name, first = msg["args"][0], (*msg["args"], None)[1]
-        if first is not None:
+        name, *given = msg["args"]
+        if given or name not in self._params:
+            first, options = (given[0], msg["kwargs"]) if given else _stored(name)
             lives_elsewhere = isinstance(first, Tensor) and first.requires_grad
-            own = first if lives_elsewhere else self.model.declared(name, first, **msg["kwargs"])
-            msg["value"] = own.to(torch.promote_types(own.dtype, self.X.dtype))
+            own = first if lives_elsewhere else self.model.declared(name, first, **options)
+            self._params[name] = own.to(torch.promote_types(own.dtype, self.X.dtype))
+        msg["value"] = self._params[name]
 
     def _pyro_sample(self, msg: Any) -> None:
         name, widths = msg["name"], self.model.latents.widths
@@ -181,8 +187,7 @@ class Run(Messenger):
             for plate in site["cond_indep_stack"]
             if plate.name in axis.plates
         )
-        if site["mask"] is not None or undone != 1 or site["scale"] != 1:
-            found = scale_and_mask(found, site["scale"] / undone, site["mask"])
+        found = self._weighed(site, found, undone)
         if axis.dim is None:
             return found.sum() if found.dim() else found
         if not built_in and found.shape != self.X.shape[:-1]:
@@ -190,6 +195,19 @@ class Run(Messenger):
         if found.shape == self.shape:
             return found
         return found.expand(self.X.shape[:-1]).reshape(self.shape)
+
+    def _weighed(self, site: Any, found: Tensor, undone: float) -> Tensor:
+        """A masked row keeps its prior, and a new row's density is not scaled."""
+        name = site["name"]
+        mask = None if name in self.latents else site["mask"]
+        scale = 1.0 if self.use == APART and name not in self.own else site["scale"] / undone
+        weighed = scale_and_mask(found, scale, mask)
+        if name in self.own and weighed.numel() != found.numel():
+            raise ValueError(
+                f"the site {name!r} has {found.numel()} terms, and a poutine.mask or poutine.scale "
+                f"of {weighed.numel()} around it would count it again for each. Move it outside."
+            )
+        return weighed
 
     def terms(self, names: Iterable[str] | None = None, **how: Any) -> dict[str, Tensor]:
         """Of the named sites, or of all."""
@@ -200,6 +218,14 @@ class Run(Messenger):
     def by_row(self, names: Iterable[str] | None = None, **how: Any) -> Any:
         """The sum of the terms that belong to the rows, [..., n]; 0 if there are none."""
         return sum(term for term in self.terms(names, **how).values() if term.dim())
+
+
+def _stored(name: str) -> tuple[Tensor, dict[str, Any]]:
+    """The start and the constraint of a ``pyro.param`` that was declared outside ``forward``."""
+    store = pyro.get_param_store()
+    if name not in store:
+        raise ValueError(f"pyro.param({name!r}) has no value: give one where it is first used")
+    return store[name].detach(), {"constraint": store.get_state()["constraints"][name]}
 
 
 def _unfolded(layer: Layer, f: Marginal, targets: Rows, shape: Any) -> tuple[Marginal, Rows]:

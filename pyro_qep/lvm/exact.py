@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..distributions import MatrixQExponential, radial
-from ..kernels import gram, make_kernel
+from ..kernels import gram, make_kernel, sampled
 from ..parameters import announce
 from ..parts.joint import table_law
 
@@ -62,7 +62,9 @@ class ExactQEPLVMModel(nn.Module):
         announce("model", self)
         zeros = self.log_noise.new_zeros(self.n_rows, self.n_components)
         X = pyro.sample("X", self.latent(zeros, zeros + 1))
-        return pyro.sample("Y", self.likelihood(X), obs=None if Y is None else self._checked(Y))
+        with sampled(self.kernel):
+            law = self.likelihood(X)
+        return pyro.sample("Y", law, obs=None if Y is None else self._checked(Y))
 
     def _principal_components(self, Y: Tensor) -> Tensor:
         left = torch.linalg.svd(self._checked(Y), full_matrices=False).U[:, : self.n_components]

@@ -8,6 +8,7 @@ from ..parameters import announce
 from ..parts import Rows
 from ..parts.latents import standardised
 from ..parts.stores import Encoder, Stored
+from ..parts.weights import weighed
 from .model import QEPLVMModel
 from .renaming import rename
 
@@ -93,7 +94,8 @@ class QEPLVMGuide(nn.Module):
         local = self.locals(rows)
         X = self.draw(local, torch.randn_like(local.chunk(2, -1)[0]), rows)[0]
         for layer in self.model.layers:
-            layer.adopt(layer.natural_step(*layer.at(X, rows)).inducing)
+            f, targets = layer.at(X, weighed(rows, layer.refuse))
+            layer.adopt(layer.natural_step(f, targets).inducing)
 
     def take(self, index: Tensor) -> None:
         """Make this the pair of these training rows, in this order. They may repeat."""

@@ -24,7 +24,7 @@ def inspect(model: QEPLVMModel, rows: Rows) -> list[str]:
     run = evaluate(model, X, rows, APART)
     notes = []
     metric = [p for n, p in model.layers.named_parameters() if "inducing" in n or "lengths" in n]
-    as_it_is = run.sites["X"]["scale"] == 1 and run.sites["X"]["mask"] is None
+    as_it_is = _is_one(run.sites["X"]["scale"]) and run.sites["X"]["mask"] is None
     model.stock = isinstance(run.prior, RowPrior) and as_it_is
     model.stock &= all(torch.equal(seen, X[:, : seen.size(1)]) for seen in run.inputs.values())
     terms, watched = run.terms(run.own), [X, *(p for p in metric if p.requires_grad)]
@@ -39,6 +39,10 @@ def inspect(model: QEPLVMModel, rows: Rows) -> list[str]:
                 "minibatch does not scale it. Give it one term for each row."
             )
     return notes
+
+
+def _is_one(scale: float | torch.Tensor) -> bool:
+    return not isinstance(scale, torch.Tensor) and scale == 1
 
 
 def _check_new_rows(model: QEPLVMModel, X: torch.Tensor, rows: Rows) -> None:

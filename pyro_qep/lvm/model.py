@@ -15,6 +15,7 @@ from ..parts import Latents, Layer, Rows, SparseMapping
 from ..parts.effects import APART, purpose
 from ..parts.likelihoods.covariance import KINDS
 from ..parts.shape import LEARN
+from ..parts.weights import weighed
 from ..private import has_forward_hooks
 from . import assembly
 from .renaming import rename
@@ -134,6 +135,12 @@ class QEPLVMModel(nn.Module):
         self.register_load_state_dict_pre_hook(rename)
         self.register_load_state_dict_pre_hook(_declare_saved)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A ``PyroModule`` would keep a prior under a property's name, and never draw it."""
+        if name == "lengthscale":
+            raise AttributeError("set the lengthscale, or its prior, on self.decoder.kernel")
+        super().__setattr__(name, value)
+
     def forward(
         self,
         Y: Tensor | None = None,
@@ -151,6 +158,8 @@ class QEPLVMModel(nn.Module):
         rows = self.rows(Y, index, covariates, exposure)
         with self.latents.within(plate := self.latents.plate(rows), rows):
             X = pyro.sample("X", self.latents.prior(rows)).to(rows.values)
+        if self.hidden and Y is not None:
+            weighed(rows, _refuse_with_hidden)
         for layer in self.hidden:
             X = layer(X, rows, Y, plate)
         parts = [layer(X, rows, Y, plate) for layer in self.outputs]
@@ -323,6 +332,10 @@ class QEPLVMModel(nn.Module):
 
 
 _FORWARD = QEPLVMModel.forward
+
+
+def _refuse_with_hidden(feature: str) -> None:
+    raise ValueError(f"hidden layers cannot go with {feature}")
 
 
 def _declare_saved(model: QEPLVMModel, state: dict[str, Tensor], prefix: str, *_: Any) -> None:

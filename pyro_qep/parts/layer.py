@@ -21,6 +21,7 @@ from .likelihoods.base import Likelihood
 from .mapping import SparseMapping
 from .marginal import Marginal, Tangent
 from .sites import Reduce, alone
+from .weights import WEIGHT, repeated, weighed
 
 _ROWS_A_FEATURE = 40
 _LONGEST_MINIBATCH_STEP = 0.5
@@ -119,6 +120,8 @@ class Layer(nn.Module):
         """The same f, under a better guide of the inducing values. This changes nothing."""
         old = f.detach()
         a, sites = old.a.double() if self.wide_sums else old.a, self.likelihood.sites(old, targets)
+        if WEIGHT in targets.side:
+            sites = sites.times(targets.side[WEIGHT])
         rate = self.rate(targets) if rate is None else rate
         return replace(f, inducing=sites.step(a, f.inducing, targets.scale, rate, reduce))
 
@@ -129,6 +132,14 @@ class Layer(nn.Module):
         self, survey: list[tuple[Marginal, Rows]], n_rows: int, free: bool, reduce: Reduce = alone
     ) -> None:
         """Set the likelihood's closed-form parameters from draws of f at ``n_rows`` rows."""
+        if WEIGHT in survey[0][1].side:
+            survey = [(f, rows) for f, rows in survey if rows.side[WEIGHT].any()]
+            if not survey:
+                return
+            share = torch.cat([rows.side[WEIGHT] > 0 for _, rows in survey]).double().mean()
+            counted, workers = reduce([share, torch.ones_like(share)])
+            n_rows = round(n_rows * float(counted / workers))
+            survey = [repeated(*pair) for pair in survey]
         if (moved := self.likelihood.refit(survey, n_rows, free, reduce)) is not None:
             self.adopt(moved)
 
@@ -139,6 +150,7 @@ class Layer(nn.Module):
         The step is only on offer: it is adopted if an optimiser moves this layer's parameters
         before its next use. So stock ``SVI`` trains the layer, and an evaluation changes nothing.
         """
+        rows = rows if Y is None else weighed(rows, self.refuse)
         with kernels.sampled(
             self.mapping.kernel, "kernel" if self.name == "Y" else f"{self.name}.kernel"
         ):
@@ -159,9 +171,18 @@ class Layer(nn.Module):
 
     def observe(self, f: Marginal, targets: Rows, Y: Tensor | None, plate: Plate) -> Tensor:
         if Y is not None and purpose() != APART:
-            self.factor("inducing", -f.inducing.divergence())
+            self._once(-f.inducing.divergence(), targets, plate)
         with plate:
             return pyro.sample(self.name, BoundedRows(self, f, targets), obs=Y, infer=_OWN.copy())
+
+    def _once(self, term: Tensor, rows: Rows, plate: Plate) -> None:
+        """The inducing values' term. Pyro spreads it over weighted rows, so each has its share."""
+        if WEIGHT not in rows.side:
+            self.factor("inducing", term)
+            return
+        total = rows.side[WEIGHT].double().sum() * (1 if purpose() else rows.scale)
+        with plate:
+            self.factor("inducing", term / total.where(total > 0, 1))
 
     def factor(self, name: str, term: Tensor) -> None:
         """As ``pyro.factor``, without its checks."""

@@ -6,7 +6,7 @@ parameters a share ``rate`` of the way there.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -53,6 +53,10 @@ class RowSites:
             pull = torch.lerp(old.times(old.mean), pull, rate)
         return new.with_mean(new.solve(pull))
 
+    def times(self, weight: Tensor) -> "RowSites":
+        """With each row counted ``weight`` times, [n]."""
+        return replace(self, weights=self.weights * weight)
+
     def information(self, tangent: Tangent) -> Tensor:
         """The Gauss-Newton matrix of each row's x, [n, Q, Q]."""
         return tangent.gram * self.weights[:, None, None]
@@ -88,6 +92,10 @@ class CellSites:
         return new.with_mean(
             old.mean + _conjugate(curvature, rate * (pull - old.mean), new.solve, self.steps)
         )
+
+    def times(self, weight: Tensor) -> "CellSites":
+        weight = weight[:, None]
+        return replace(self, weights=self.weights * weight, slopes=self.slopes * weight)
 
     def information(self, tangent: Tangent) -> Tensor:
         return (tangent.full * self.weights[:, None]) @ tangent.full.mT

@@ -19,7 +19,7 @@ def model(y=None):
     u = pyro.sample("u", QExponential(0.5, 1.0, 1.0))
     pyro.deterministic("own/twice", 2 * u)
     pyro.factor("nudge", -u.square())
-    with pyro.plate("rows", 4):
+    with pyro.plate("rows", 4), pyro.poutine.scale(scale=torch.arange(1.0, 5.0)):
         pyro.sample("y", dist.Normal(u, 1.0), obs=y)
 
 
