@@ -33,6 +33,11 @@ def has_forward_hooks(module: nn.Module) -> bool:
     return bool(module._forward_hooks)
 
 
+def viewed(value: Tensor) -> Tensor:
+    """The tensor that this one is a view of, as after ``Delta.rsample``; or else itself."""
+    return value if value._base is None else value._base
+
+
 def replace_parameter(module: nn.Module, name: str, value: Tensor) -> None:
     """Make this very tensor the parameter. Assignment takes only an ``nn.Parameter``."""
     module._parameters[name] = value  # type: ignore[assignment]

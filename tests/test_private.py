@@ -52,3 +52,8 @@ def test_replace_parameter():
     module, value = torch.nn.Linear(1, 1), torch.zeros(1, requires_grad=True)
     private.replace_parameter(module, "bias", value)
     assert dict(module.named_parameters())["bias"] is module.bias is value
+
+
+def test_viewed():
+    value = torch.zeros(2)
+    assert private.viewed(dist.Delta(value).rsample()) is private.viewed(value) is value

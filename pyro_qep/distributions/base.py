@@ -18,6 +18,7 @@ from .support import RadialSupport, check_spike, kept
 from .transform import RadialTransform
 
 Number = float | Tensor
+_RESOLUTION = 3.0
 
 
 def as_tensors(*values: Number) -> list[Tensor]:
@@ -52,6 +53,7 @@ class QExponentialBase(TorchDistribution):
     has_rsample = True
     loc: Tensor
     q: Tensor
+    _kept_for: str | None = None
 
     def __init__(
         self,
@@ -94,8 +96,9 @@ class QExponentialBase(TorchDistribution):
                 # AutoGaussian empties each site in turn, just before it asks for the support.
                 if not site or (unwrapped(site.get("fn")) is self and not site["is_observed"]):
                     self._entrance, self._prototype = self._map(kept(name, site, *details)), None
+                    self._kept_for = name
                     break
-        return RadialSupport(self._entrance)
+        return RadialSupport(self._entrance, self._kept_for)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> Self:
         new = copy.copy(self)
@@ -129,12 +132,19 @@ class QExponentialBase(TorchDistribution):
             warn(
                 "loc is sampled or learned where a q-exponential value is observed. For q != 2 the "
                 "density is infinite or zero wherever loc meets a datum, so NUTS sticks and "
-                "optimisers end there. Observe law.with_resolution(h) instead, where h is the "
-                "least difference that matters, such as a tenth of the noise."
+                "optimisers end there. Observe law.with_resolution() instead."
             )
 
-    def with_resolution(self, resolution: Number) -> BoundedQExponential:
-        """This law with its spike rounded off within ``resolution`` of ``loc``, in its units."""
+    def with_resolution(self, resolution: Number | None = None) -> BoundedQExponential:
+        """This law with its spike rounded off within ``resolution`` of ``loc``, in its units.
+
+        By default that is three typical deviations of a coordinate, and follows the scale and q.
+        A finer one leaves a peak at each datum, so intervals are too narrow unless the data have it.
+        """
+        if resolution is None:
+            own, d = self.transform, self.event_shape.numel()
+            log_typical = (radial.log_stretch(d, own.q, "process") - own.stretch) / 2
+            resolution = _RESOLUTION * (log_typical + own.root.log_det() / d).exp()
         return BoundedQExponential(self, resolution)
 
     def _is_infinite(self, value: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.distributions import biject_to, constraints, transform_to
 
+from ..private import viewed
 from . import runs
 from .transform import RadialTransform
 
@@ -26,15 +27,18 @@ class RadialSupport(constraints.Constraint):
 
     base_constraint = constraints.real  # By this, AutoReparam knows a location-scale family.
 
-    def __init__(self, transform: RadialTransform) -> None:
+    def __init__(self, transform: RadialTransform, kept_for: str | None = None) -> None:
         self.transform, self.event_dim = transform, len(transform.event_shape)
+        self.kept_for = kept_for  # the site, if an autoguide keeps this map
 
     def check(self, value: Tensor) -> Tensor:
         return self.transform.domain.check(value)
 
 
 class _Entrance(RadialTransform):
-    """Marks the values that a gradient-based sampler proposes, for ``check_spike``."""
+    """Marks the values that a gradient-based sampler or an autoguide gives, for ``check_spike``."""
+
+    kept_for: str | None = None
 
     def _check(self, value: Tensor) -> None:
         wanted = self.forward_shape(self.event_shape)
@@ -47,6 +51,7 @@ class _Entrance(RadialTransform):
     def _call(self, x: Tensor) -> Tensor:
         self._check(x)
         y: Any = super()._call(x)
+        y.radial_site = self.kept_for
         if x.is_leaf and x.requires_grad and y.requires_grad:
             y.radial_spike = self.loc.detach(), self.q.detach()
         return y
@@ -59,7 +64,9 @@ class _Entrance(RadialTransform):
 @biject_to.register(RadialSupport)
 def _entrance(support: RadialSupport) -> RadialTransform:
     own = support.transform if runs.in_model() else support.transform.detach()
-    return _Entrance(own.loc, own.root, own.q, own.stretch, own.event_shape)
+    entrance = _Entrance(own.loc, own.root, own.q, own.stretch, own.event_shape)
+    entrance.kept_for = support.kept_for
+    return entrance
 
 
 @transform_to.register(RadialSupport)
@@ -68,7 +75,16 @@ def _fixed(support: RadialSupport) -> RadialTransform:
 
 
 def check_spike(value: Tensor, transform: RadialTransform) -> None:
-    """Refuse a sampler's value that came through a map made for another ``loc`` or q."""
+    """Refuse a sampler's value that came through a map made for another ``loc`` or q.
+
+    An autoguide's map is the wrong shape for any other q, which would bias a learned one.
+    """
+    site = getattr(viewed(value), "radial_site", None)
+    if site is not None and transform.q.requires_grad:
+        raise ValueError(
+            f"the q of the site {site!r} is learned or sampled, and this autoguide keeps the shape "
+            f"of its first q, so the result would be wrong. {_WAY_OUT.replace('<site>', repr(site))}"
+        )
     if (spike := getattr(value, "radial_spike", None)) is None:
         return
     loc, q = spike

@@ -313,3 +313,21 @@ def test_a_latent_site_beside_an_enumerated_one(form, q, scaling):
 
     ours, twin = (trained(partial(mixture, t), kind, infer.TraceEnum_ELBO) for t in (False, True))
     assert ours[0] == pytest.approx(twin[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("sampled", [False, True])
+@pytest.mark.parametrize("kind", GUIDES)
+def test_a_learned_q_is_followed_or_refused(kind, sampled):
+    def make():
+        law = dist.Uniform(0.5, 1.5)
+        q = pyro.sample("q", law) if sampled else pyro.param("q", double(1.2))
+        return QExponential(0.0, 1.0, q, "unit")
+
+    if kind in ("messenger", "hierarchical", "regressive"):
+        assert_twins(make, GUIDES[kind])
+        return
+    with pytest.raises(ValueError, match=r"config=\{'u': QExponentialReparam"):
+        trained(partial(model, make, False), GUIDES[kind])
+    mended = poutine.reparam(partial(model, make, False), {"u": QExponentialReparam()})
+    expected = trained(partial(model, make, True), GUIDES[kind])[0]
+    assert trained(mended, GUIDES[kind])[0] == pytest.approx(expected, rel=1e-5)

@@ -123,3 +123,21 @@ def test_modes():
         law = process.conditional(double([0]), double([given]), double([2]))
         peak = grid[law.log_prob(law.mean + grid).argmax()].abs()
         assert law.mode.isnan() if peak > 0.005 else law.mode == law.mean
+
+
+def test_the_default_resolution_gives_intervals_that_cover():
+    """By quadrature over the location and scale, on Student-t noise. Coverage has an error of 3%."""
+    y = torch.tensor(np.random.default_rng(0).standard_t(3, (100, 1, 1, 40)), dtype=torch.float32)
+    loc, scale = torch.linspace(-1, 1, 40)[:, None, None], torch.logspace(-0.5, 0.6, 10)[:, None]
+    covered = []
+    for resolution in (None, 0.1):
+        law = QExponential(loc, scale, 1.0, "unit").with_resolution(resolution)
+        below = law.log_prob(y).sum(-1).logsumexp(-1).softmax(-1)[:, :20].sum(-1)
+        covered.append(((below - 0.5).abs() < 0.45).double().mean())
+    assert covered[0] > 0.8 > covered[1]
+
+
+def test_the_default_resolution_is_the_same_law_in_any_scaling():
+    unit = MultivariateQExponential(0.0, TRIL * 2, 1.0, "unit")  # v(2, 1) = 4
+    plain = MultivariateQExponential(0.0, TRIL, 1.0)
+    torch.testing.assert_close(*(law.with_resolution().log_prob(TRIL) for law in (unit, plain)))
