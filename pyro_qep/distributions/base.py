@@ -139,7 +139,7 @@ class QExponentialBase(TorchDistribution):
         """This law with its spike rounded off within ``resolution`` of ``loc``, in its units.
 
         By default that is three typical deviations of a coordinate, and follows the scale and q.
-        A finer one leaves a peak at each datum, so intervals are too narrow unless the data have it.
+        A finer one leaves a peak at each datum, which makes intervals too narrow.
         """
         if resolution is None:
             own, d = self.transform, self.event_shape.numel()

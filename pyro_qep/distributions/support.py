@@ -81,9 +81,10 @@ def check_spike(value: Tensor, transform: RadialTransform) -> None:
     """
     site = getattr(viewed(value), "radial_site", None)
     if site is not None and transform.q.requires_grad:
+        way_out = _WAY_OUT.replace("<site>", repr(site))
         raise ValueError(
             f"the q of the site {site!r} is learned or sampled, and this autoguide keeps the shape "
-            f"of its first q, so the result would be wrong. {_WAY_OUT.replace('<site>', repr(site))}"
+            f"of its first q, so the result would be wrong. {way_out}"
         )
     if (spike := getattr(value, "radial_spike", None)) is None:
         return

@@ -126,7 +126,7 @@ def test_modes():
 
 
 def test_the_default_resolution_gives_intervals_that_cover():
-    """By quadrature over the location and scale, on Student-t noise. Coverage has an error of 3%."""
+    """By quadrature over location and scale, on Student-t noise. Coverage has an error of 3%."""
     y = torch.tensor(np.random.default_rng(0).standard_t(3, (100, 1, 1, 40)), dtype=torch.float32)
     loc, scale = torch.linspace(-1, 1, 40)[:, None, None], torch.logspace(-0.5, 0.6, 10)[:, None]
     covered = []
