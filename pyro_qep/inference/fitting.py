@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn import config_context
 from tqdm.auto import tqdm
 
 from ..data.table import Table
 from ..lvm import QEPLVMGuide
 from ..progress import progress
 from .rows.embed import Embedder
-from .start.choosing import race
 from .start.deep import deepen
+from .start.search import Search
 from .train.checkpoint import Checkpoint
 from .train.loop import Trainer
 from .train.workers import Workers
@@ -63,7 +64,7 @@ class Fitting:
         """
         trainer = self._trainer(self.build(table, self.encoder), table, shared=True)
         shown = self.verbose and self.workers.rank == 0
-        with progress(shown, desc="choosing a start", unit="step") as bar:
+        with progress(shown, desc="searching", unit="step") as bar:
             saved = self.checkpoint and self.checkpoint.read()
             if saved:
                 self.start_bounds = saved[0]["start_bounds"]
@@ -108,7 +109,7 @@ class Fitting:
                 else order[: ANCHORS if self.shallow else PILOT_ROWS]
             )
             whole = len(index) == len(table)
-            pilot = self._race(table if whole else table.subset(index))
+            pilot = self._search(table if whole else table.subset(index), bar)
             trainer.interrupted = pilot.interrupted
             if whole and not self.encoder:
                 trainer.load(self.workers.agree(pilot.state()))
@@ -125,20 +126,21 @@ class Fitting:
             warm = pilot.guide
         extend(warm, trainer, table)
 
-    def _race(self, table: Table) -> Trainer:
+    @config_context(transform_output="default")
+    def _search(self, table: Table, bar: tqdm) -> Trainer:
         def make() -> Trainer:
-            return self._trainer(self.build(table, False), table)
+            guide = self.shallow(table) if self.shallow else self.build(table, False)
+            return self._trainer(guide, table)
 
-        if (shallow := self.shallow) is None:
-            winner, self.start_bounds = race(make, self.init, table, self.seed)
-            return winner
-        init = self.init if isinstance(self.init, str) else "auto"
-        first, self.start_bounds = race(
-            lambda: self._trainer(shallow(table), table), init, table, self.seed
-        )
+        search = Search(make, table, self.seed, lambda trainer: bar.update(trainer.schedule.period))
+        self.start_bounds = search.bounds
+        if self.shallow is None:
+            return search.run(self.init)
+        first = search.run(self.init if isinstance(self.init, str) else "auto")
         while first.schedule.climbing and not first.interrupted:
             first.run(until=first.schedule.step + first.schedule.period)
-        deepen(first, deep := make(), table, self.init)
+        deep = self._trainer(self.build(table, False), table)
+        deepen(first, deep, table, self.init)
         deep.interrupted = first.interrupted
         return deep
 

@@ -12,7 +12,6 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from pyro_qep import QEPLVM, QEPLVMGuide, QEPLVMModel
 from pyro_qep.data.table import Table
 from pyro_qep.inference.start import layouts
-from pyro_qep.inference.start.choosing import Runner
 from pyro_qep.inference.train import loop, symmetries
 from pyro_qep.inference.train.schedule import Schedule
 from pyro_qep.inference.train.workers import Workers
@@ -78,11 +77,13 @@ def test_recentring_leaves_the_kernel_matrix_alone():
     torch.testing.assert_close(guide.loc.mean(0), torch.zeros(2).double())
 
 
-def test_the_schedule_stops_only_on_a_plateau():
-    for slope, stops in ((0, True), (1e-2, False)):
-        schedule = Schedule(1000, 0.05, 24, 24, step=96)
-        schedule.review(slope * np.arange(96))
-        assert schedule.converged == stops
+@pytest.mark.parametrize(("slope", "stops"), [(0, True), (1e-2, False), (-1e-1, False)])
+def test_the_schedule_stops_only_on_a_lasting_plateau(slope, stops):
+    schedule = Schedule(1000, 0.05, 24, 24)
+    for schedule.step in (96, 120):
+        assert not schedule.converged
+        schedule.review(slope * np.arange(schedule.step))
+    assert schedule.converged == stops
 
 
 def test_no_tolerance_takes_every_step_even_if_the_bound_falls():
@@ -194,11 +195,10 @@ def test_the_spanning_tree_is_scipys():
     np.testing.assert_allclose((ours + ours.T).toarray(), (theirs + theirs.T).toarray())
 
 
-def test_one_wild_step_does_not_lose_a_race():
+def test_one_wild_step_does_not_spoil_the_bound_reached():
     run = trainer(q=2)
-    run.run(until=24)
-    reached = run.recent_bound()
+    run.run(until=47)
     run.step()
-    run._recent[-1] = run._recent[-1] - 1000
-    run.run(until=48)
-    assert run.recent_bound() < reached == Runner("pca", 2, run).bound()
+    reached = run.recent_bound()
+    run._history[-1, 0] -= 1000
+    assert run.recent_bound() == pytest.approx(reached, abs=run.history[-24:-1, 0].std())

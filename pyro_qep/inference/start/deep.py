@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn import config_context
 
 from ...data.table import Table
 from ...parts.latents import standardised
@@ -23,8 +22,7 @@ def _coordinates(reduced: np.ndarray, size: int, init: Any, seed: int) -> np.nda
         return init
     if size > _MAP_AXES or size >= reduced.shape[1] or len(reduced) < 30:
         return reduced[:, :size]
-    with config_context(transform_output="default"):
-        return layouts.neighbour_map(reduced, size, seed, long=True)
+    return layouts.neighbour_map(reduced, size, seed, long=True)
 
 
 @torch.no_grad()
@@ -33,8 +31,7 @@ def deepen(shallow: Trainer, deep: Trainer, table: Table, init: Any) -> None:
     for old, new in zip(shallow.model.layers, model.outputs, strict=True):
         new.load_state_dict(old.state_dict())
     parts = [shallow.guide.locals(rows).chunk(2, -1)]
-    with config_context(transform_output="default"):
-        reduced = layouts.prepare(shallow.model.start(rows), model.n_components, False, seed)
+    reduced = layouts.prepare(shallow.model.start(rows), model.n_components, False, seed)
     for layer in reversed(model.hidden):
         size, given = layer.mapping.n_inputs, init if layer is model.hidden[0] else "auto"
         points = torch.tensor(_coordinates(reduced, size, given, seed)).to(rows.values)
@@ -44,9 +41,7 @@ def deepen(shallow: Trainer, deep: Trainer, table: Table, init: Any) -> None:
         layer.likelihood.start(rows, _NOISE)
         parts.insert(0, (loc, log_scale))
     deep.guide.store.assign(rows, torch.cat([part[half] for half in (0, 1) for part in parts], -1))
-    for turn in range(2):
-        deep.survey.average(2)
-        deep.survey.refit(turn, len(table), free=False)
+    deep.survey.mend()
     for layer in model.hidden:
         noise = layer.likelihood
         noise.ceiling.copy_(_HEADROOM * noise.typical() * noise.frame.variances())

@@ -16,7 +16,7 @@ _NEIGHBOURS = 10
 _FEWEST_FOR_NEIGHBOURS = 30
 _REDUCED_COLUMNS = 50
 _FEW_AXES = 3
-_DROP, _FAITHFUL = 1.4, 0.987
+_FAITHFUL = 0.987
 _NEARLY_ALL = 0.999  # of the cells. The few others can start at their columns' means.
 _STRAY = 5  # times the usual distance between neighbours
 
@@ -104,25 +104,29 @@ def _mend(values: np.ndarray, seen: np.ndarray, rank: int, clip: bool, seed: int
     return mended
 
 
-def candidates(
-    name: str, reduced: np.ndarray, n_components: int, seed: int
-) -> dict[str, np.ndarray]:
-    """Named [n, up to Q] coordinates from the output of ``prepare``, widest axis first."""
-    n_rows, size = len(reduced), min(n_components, reduced.shape[1])
-    if name == "pca" or n_rows < 4 or not np.ptp(reduced, axis=0).any():
-        return {name: reduced[:, :size]}
+def candidate(name: str, reduced: np.ndarray, n_components: int, seed: int) -> np.ndarray:
+    """[n, up to Q] coordinates from the output of ``prepare``, widest axis first."""
+    size = min(n_components, reduced.shape[1])
+    if name == "pca" or len(reduced) < 4 or not np.ptp(reduced, axis=0).any():
+        return reduced[:, :size]
     if name == "tsne":
-        return {name: neighbour_map(reduced, min(size, 3), seed)}
+        return neighbour_map(reduced, min(size, 3), seed)
     lengths = pairwise_distances(reduced)
     along = _geodesics(reduced, lengths)
-    unrolled = _scaled(along**2, size, seed)
     # Straight distances give back the fine detail that a few axes of geodesic ones lose.
-    found = {
-        name: _scaled(along**2 / np.mean(along**2) + lengths**2 / np.mean(lengths**2), size, seed)
-    }
-    if enough := _enough_axes(unrolled, reduced):
-        found[f"{name}-{enough}"] = unrolled[:, :enough]
-    return found
+    return _scaled(along**2 / np.mean(along**2) + lengths**2 / np.mean(lengths**2), size, seed)
+
+
+def unrolled(reduced: np.ndarray, most: int, seed: int) -> np.ndarray | None:
+    """Isomap in the fewest axes, up to ``most`` and three, that keep the rows' neighbours."""
+    most = min(most, _FEW_AXES, reduced.shape[1])
+    if most < 1 or len(reduced) < _FEWEST_FOR_NEIGHBOURS or not np.ptp(reduced, axis=0).any():
+        return None
+    points = _scaled(_geodesics(reduced, pairwise_distances(reduced)) ** 2, most, seed)
+    for size in range(1, most + 1):
+        if trustworthiness(reduced, points[:, :size], n_neighbors=_NEIGHBOURS) > _FAITHFUL:
+            return points[:, :size]
+    return None
 
 
 def _scaled(squares: np.ndarray, size: int, seed: int) -> np.ndarray:
@@ -152,21 +156,6 @@ def _spanning_tree(lengths: np.ndarray) -> sparse.csr_array:
         closer = outside & (lengths[new] < nearest)
         parent[closer], nearest[closer] = new, lengths[new, closer]
     return sparse.csr_array((nearest[1:], (rows[1:], parent[1:])), lengths.shape)
-
-
-def _enough_axes(points: np.ndarray, reduced: np.ndarray) -> int | None:
-    """The fewest leading axes that keep the rows' neighbours, if they are few or the rest small.
-
-    A curved manifold spills into further axes, and a fit is slow to switch those off again.
-    """
-    spread = points.std(0)
-    spread = spread[spread > 1e-5 * spread.max()]
-    sizes = [*np.flatnonzero(spread[:-1] > _DROP * spread[1:]) + 1, len(spread)]
-    sizes = sizes if len(spread) <= _FEW_AXES else sizes[:-1]
-    for size in sizes if len(points) >= _FEWEST_FOR_NEIGHBOURS else ():
-        if trustworthiness(reduced, points[:, :size], n_neighbors=_NEIGHBOURS) > _FAITHFUL:
-            return int(size)
-    return None
 
 
 def noise_between_neighbours(rows: Rows) -> float:

@@ -56,6 +56,12 @@ class Survey:
         for layer in layers:
             layer.refit([draw[layer] for draw in draws], seen, free, self.reduce)
 
+    def mend(self) -> None:
+        """Bring the inducing guides and the likelihoods up to latents that have jumped."""
+        for turn in range(2):
+            self.average(2)
+            self.refit(turn, len(self.table), free=False)
+
     @torch.no_grad()
     def average(self, most_draws: int = 16) -> None:
         """Set the inducing guides from sums averaged over draws of X, for prediction."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -23,12 +23,8 @@ from .workers import Workers
 
 _RECOVERIES, _MANY_ROWS = 3, 100_000
 _COOLING_ROWS, _COOLING_PASSES, _MOST_COOLING = 120_000, 72, 1800
-_LINEAR_COOLING = 300  # passes. That kernel's bound is flat, so spare axes fade slowly.
 _REFIT_ROWS, _LAST_REFIT_ROWS = 1000, 8000
-_FREE_FROM = 168  # steps, after which the noise may become full though the bound still climbs
-_FULL_SLACK = 3  # The bound then creeps up for long, as the noise takes over from the weak axes.
-_SLACK_FROM = 240  # steps, by which the gain from full noise shows in the reviews
-_LATE = 240  # passes, past which that slack grows
+_WINDOW = 48  # passes
 _ADAPT_EVERY = 16  # steps, which together cost about as much as one adaptation
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
@@ -57,10 +53,9 @@ class Trainer:
         per_pass = self.batches.per_pass
         period = per_pass * math.ceil(24 / per_pass)
         # The fewer the rows, the noisier a step and the more a slow cooling gains.
-        passes = _LINEAR_COOLING if self.model.decoder.linear else _COOLING_PASSES
-        most = min(passes * per_pass**2, _MOST_COOLING)
+        most = min(_COOLING_PASSES * per_pass**2, _MOST_COOLING)
         cooling = max(period, min(_COOLING_ROWS // min(batch_size, len(table)), most))
-        self.schedule = Schedule(max_iter, tolerance, period, cooling)
+        self.schedule = Schedule(max_iter, tolerance, period, cooling, window=_WINDOW * per_pass)
         self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
         self.refit_every = REFIT_EVERY * max(1, min(len(table), _REFIT_ROWS) // (4 * batch_size))
         self.refit_every *= min(1 + table.n_columns // 200, 3)
@@ -97,6 +92,9 @@ class Trainer:
                 [local, *self.optimiser.parameters],
                 materialize_grads=True,
             )
+        due = schedule.step + 1 - REFIT_FROM
+        if due >= 0 and due % self.refit_every == 0:  # Before the kernel moves from under W.
+            self.survey.refit(schedule.step + 1, _REFIT_ROWS, schedule.formed)
         with torch.no_grad():
             sums = [bound.own - bound.flattery, torch.cat([g.flatten() for g in shared])]
             total, gradient = workers.reduce(sums)
@@ -114,10 +112,6 @@ class Trainer:
             symmetries.recentre(guide, workers)
         if self.row_optimiser and schedule.step % max(self.batches.per_pass, 4) == 1:
             symmetries.rescale_hidden(guide, workers)
-        if schedule.step >= REFIT_FROM and (schedule.step - REFIT_FROM) % self.refit_every == 0:
-            self.survey.refit(
-                schedule.step, _REFIT_ROWS, not schedule.climbing or schedule.step >= _FREE_FROM
-            )
 
     def run(self, until: float = math.inf, after_review: Callable[[], None] | None = None) -> None:
         """Train until the schedule ends or step ``until``. Ctrl-C keeps the best state so far."""
@@ -142,29 +136,37 @@ class Trainer:
                 self.load(self._best[1])
             self.interrupted = True
 
-    def recent_bound(self) -> float:
-        return (
-            float(self.history[-self.schedule.period :, 0].mean())
-            if self.schedule.step
-            else -math.inf
-        )
+    def aim(self, tolerance: float) -> None:
+        """Climb on, until the bound levels off by this tolerance."""
+        if tolerance != self.schedule.tolerance:
+            self.schedule = replace(self.schedule, tolerance=tolerance, stop=-1, converged=False)
+        self._best = None
 
-    def best_bound(self) -> float:
-        """The highest at any review, which one wild draw of X cannot spoil."""
-        return self._best[0] if self._best else -math.inf
+    def recent_bound(self) -> float:
+        """The median over the last period's passes, which one wild draw of X cannot spoil."""
+        bounds = self.history[-self.schedule.period :, 0]
+        if not len(bounds):
+            return -math.inf
+        passes = np.array_split(bounds, max(len(bounds) // self.batches.per_pass, 1))
+        return float(np.median([part.mean() for part in passes]))
 
     def _review(self) -> None:
         bound = self.recent_bound()
-        if not (math.isfinite(bound) and self.optimiser.moments.isfinite().all()):
+        finite = np.isfinite(self.history[-self.schedule.period :, 0]).all()
+        if not (finite and self.optimiser.moments.isfinite().all()):
             raise FloatingPointError("the bound or its gradient is not finite")
         if self.schedule.step % self.schedule.period == 0:
-            late = max(self.schedule.step / self.batches.per_pass / _LATE, 1)
-            full = self.model.noise_kind() == "full" and self.schedule.step >= _SLACK_FROM
-            slack = _FULL_SLACK * late**2 if full else 1
-            self.schedule.review(self.history[:, 0], slack)
+            self.schedule.review(self.history[:, 0])
+        self._match_lengthscales()
         if self._best is None or bound > self._best[0]:
             self._best = None  # Never two copies of the rows at once.
             self._best = bound, self._snapshot()
+
+    def _match_lengthscales(self) -> None:
+        """Steps of the inducing inputs that are long beside a lengthscale shake the mapping."""
+        for layer in self.model.layers:
+            shortest = float(layer.mapping.lengthscale.min())
+            self.optimiser.slow(layer.mapping.inducing, min(shortest, 1) ** 2)
 
     def _recover(self, error: Exception) -> None:
         """Go back to the best state, with shorter steps, more jitter and sums in float64."""
@@ -220,6 +222,7 @@ class Trainer:
         for name, tensor in self._tensors().items():
             tensor.copy_(tensors.pop(name)) if name in tensors else tensor.fill_(name == "second")
         self.pair.load_state_dict(tensors)
+        self._match_lengthscales()
 
     def settle(self, free: bool = True) -> None:
         """Leave the closed forms at their averages over draws of X, for prediction."""

@@ -32,6 +32,13 @@ class SharedAdam:
         rates = [torch.full_like(p, rate).flatten() for p, rate in found.items()]
         self.rates = torch.cat(rates).double()
         self.moments = self.rates.new_zeros(2, len(self.rates))
+        self._rates = found
+
+    def slow(self, parameter: Tensor, share: float) -> None:
+        """Give a parameter this share of its usual rate, if it is trained."""
+        for own, rates in zip(self.parameters, self.rates.split(self.sizes), strict=True):
+            if own is parameter:
+                rates.fill_(share * self._rates[own])
 
     @torch.no_grad()
     def step(self, gradient: Tensor, factor: float, count: int) -> None:

@@ -7,16 +7,18 @@ import numpy as np
 
 _WARM_UP = 10
 _COOLING_SHARE = 0.3
+_FORMED = 168  # steps
 
 
 @dataclass
 class Schedule:
     """Climb at full step size until the bound levels off, then cool to average out the noise.
 
-    The bound has levelled off when its mean over the last quarter of the steps is less than
-    ``tolerance`` above that over the quarter before. Quarters are whole numbers of ``period``s.
-    That must hold for a twelfth of the steps, so that a pause does not end a long fit.
-    With a ``tolerance`` of 0 it never has, even if it falls.
+    The bound has levelled off when its mean over the last quarter of the steps, or the last
+    ``window`` if that is shorter, is less than ``tolerance`` above that over as many steps before.
+    Those are whole numbers of ``period``s. A clear fall is no level, since a new kind of noise can
+    begin with one. It must hold at two reviews in a row, and for a twelfth of the steps, so that a
+    pause does not end a long fit. With a ``tolerance`` of 0 it never does.
     """
 
     max_iter: int
@@ -29,6 +31,7 @@ class Schedule:
     converged: bool = False
     level_reviews: int = 0
     damping: float = 1.0
+    window: int = 48
 
     def __post_init__(self) -> None:
         if self.stop < 0:
@@ -40,17 +43,24 @@ class Schedule:
         return self.step < self.cool_from
 
     @property
+    def formed(self) -> bool:
+        """Whether the axes have had their time, so that a likelihood may take what they leave."""
+        return self.step + 1 >= _FORMED or self.level_reviews > 0 or not self.climbing
+
+    @property
     def factor(self) -> float:
         cooling = (self.stop - self.step) / max(self.stop - self.cool_from, 1)
         return self.damping * min(1, (self.step + 1) / _WARM_UP, cooling)
 
-    def review(self, bounds: np.ndarray, slack: float = 1) -> None:
-        quarter = max(self.step // (4 * self.period), 1) * self.period
+    def review(self, bounds: np.ndarray) -> None:
+        quarter = min(max(self.step // (4 * self.period), 1) * self.period, self.window)
         if not self.climbing or self.step < 2 * quarter or self.tolerance == 0:
             return
-        gain = bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean()
-        self.level_reviews = self.level_reviews + 1 if gain < slack * self.tolerance else 0
-        if self.level_reviews > self.step // (12 * self.period):
+        earlier = bounds[-2 * quarter : -quarter]
+        gain = bounds[-quarter:].mean() - earlier.mean()
+        level = -self.tolerance - earlier.std() < gain < self.tolerance
+        self.level_reviews = self.level_reviews + 1 if level else 0
+        if self.level_reviews > max(self.step // (12 * self.period), 1):
             cooling = max(math.ceil(_COOLING_SHARE * self.step), self.least_cooling)
             self.cool_from, self.stop = self.step, min(self.step + cooling, self.max_iter)
             self.converged = True

@@ -17,6 +17,8 @@ _MOST_GAP_CELLS = 4000  # the mean square of a row's number of gaps, for the den
 _LEAST_SIGNAL = 0.1  # a direction's prior variance, as a share of its noise's
 _RARE_SHARE, _ORDINARY_KURTOSIS = 0.2, 6
 _REML_STEPS = 8
+_FEW_DIRECTIONS = 9
+_CHANCE = 0.08  # nats a row, that full noise can seem to gain where there is none
 _WORTH = 0.05, 0.002  # nats a row, and a cell, that a richer kind must promise
 
 
@@ -73,7 +75,9 @@ def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
         dense &= found.gap_cells <= _MOST_GAP_CELLS
         frame, variance = (_dense if dense else _low_rank)(found, sample, variances, spare / sample)
         gain = size / 2 * (variances.log().mean() - variance.log())
-        if len(kinds) == 1 or _real_gain(found, variances, gain, dense) > worth:
+        if dense and len(kinds) > 1 and found.frame.kind != "full" and gain > worth + _CHANCE:
+            gain = _gain_beside(found, variances.sqrt())
+        if len(kinds) == 1 or gain > worth + _CHANCE:
             return frame, variance
     variance = variances.log().mean().exp()
     if "shared" in kinds and size / 2 * (variances.mean() / variance).log() <= worth:
@@ -82,31 +86,25 @@ def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
     return ByColumn(scale, _gain(found.signal / scale, variance)), variance
 
 
-def _real_gain(found: Residuals, variances: Tensor, gain: Tensor, dense: bool) -> Tensor:
-    """What full noise gains, in nats a row, less what it seems to gain where it is not needed.
+def _gain_beside(found: Residuals, root: Tensor) -> Tensor:
+    """What full noise gains, beyond chance, outside the signal's directions if those are few.
 
-    Some is sampling error. And where the signal spans few directions, the rows' own steps leave
-    errors along just those; full noise would take them up, and in time the signal too. So there
-    it must gain in the other directions as well.
+    The rows' own steps leave errors along just those. Full noise would take them up, and in time
+    the signal too. The gain is over the best variance for each column in the other directions.
     """
-    size, chance = len(variances), 0.08 + 0.8 * min(len(variances) / found.n_rows, 1)
-    rank = int((torch.linalg.svdvals(found.signal / variances.sqrt()) > 1).sum())
-    if rank > min(9, size - 3) or found.frame.kind == "full" or gain < chance:
-        return gain - chance
-    gain = gain - min(0.3 * rank, 1.5)
-    return (gain.minimum(_gain_beside(found, variances.sqrt(), rank)) if dense else gain) - chance
-
-
-def _gain_beside(found: Residuals, root: Tensor, rank: int) -> Tensor:
-    """The gain outside the signal's directions, over the best variance for each column there."""
-    others = torch.linalg.svd(found.signal / root).Vh[rank:]
+    _, sizes, directions = torch.linalg.svd(found.signal / root)
+    rank = int((sizes > 1).sum())
+    if rank > min(_FEW_DIRECTIONS, len(root) - 3):
+        return root.new_tensor(math.inf)
+    others = directions[rank:]
     sample, own = others @ (found.matrix() / root.outer(root)) @ others.T, torch.ones_like(root)
     for _ in range(_REML_STEPS):
         pull = torch.linalg.solve(others * own @ others.T, others)
         own = (own * (pull * (sample @ pull)).sum(0) / (pull * others).sum(0)).nan_to_num(1.0)
         own = own.clamp(1e-3, 1e3)
     ratio = torch.linalg.solve(others * own @ others.T, sample)
-    return (ratio.trace() - len(ratio) - ratio.slogdet().logabsdet) / 2
+    chance = len(ratio) * (len(ratio) + 1) / (4 * found.n_rows - 4 * len(ratio) / 3)
+    return (ratio.trace() - len(ratio) - ratio.slogdet().logabsdet) / 2 - chance
 
 
 def _for_rare_cells(found: Residuals, sample: Tensor, kurtosis: Tensor) -> Tensor:
