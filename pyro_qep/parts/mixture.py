@@ -5,20 +5,28 @@ mixture of the rows' posteriors is a better prior for new rows: one step of empi
 """
 
 import math
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
 from torch import Tensor
 from torch.linalg import solve_triangular, vecdot
 from torch.nn.functional import linear, pad
 
 from ..distributions.radial import LOG_2PI
 from .draws import Generator, choose, normal_like
+from .effects import TURN
 
-MOST_AXES, MOST_ROWS = 64, 6000
-_SIZES, _ROWS_A_PART = (2, 4, 8, 16, 32, 64), 8
-_STEPS, _FOLDS, _SHARPENING = 12, 3, 3
+MOST_AXES = 64
+MOST_ROWS = 6000
+_SIZES = 2, 4, 8, 16, 32, 64
+_ROWS_A_PART = 8
+_STEPS = 12
+_FOLDS = 3
+_SHARPENING = 3  # steps
 _ENOUGH_HELD = 1000  # rows in one fold, for the others to be left out
 
 
@@ -91,16 +99,15 @@ def _maximise(shares: Tensor, first: Tensor, second: Tensor) -> Mixture:
     return Mixture((counts / len(first)).log(), means, torch.linalg.inv(covariance).contiguous())
 
 
-def _fitted(size: int, first: Tensor, second: Tensor, variance: Tensor | None = None) -> Mixture:
-    """EM, from k-means on the first rows. The rows are in random order."""
-    centres = first[:size]
-    for _ in range(4):
-        shares = torch.eye(size).to(first)[torch.cdist(first, centres).argmin(1)]
-        centres = shares.T @ first / shares.sum(0).clamp(min=1)[:, None]
-    for _ in range(_STEPS):
-        shares = _maximise(shares, first, second).log_terms(first, second).softmax(-1)
-    found = _maximise(shares, first, second)
-    return found if variance is None else _deconvolved(found, shares, variance)
+def _fitted(size: int, mean: Tensor, variance: Tensor, sharpen: bool = False) -> Mixture:
+    """EM shares the rows out, in units of their doubt, which no part can be narrower than."""
+    points = (mean / variance.mean(0).sqrt()).cpu().numpy()
+    parts = GaussianMixture(size, reg_covar=1.0, max_iter=_STEPS, random_state=0)
+    with TURN, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        shares = mean.new_tensor(parts.fit(points).predict_proba(points))
+    second = (mean[:, :, None] * mean[:, None] + variance.diag_embed()).flatten(1)
+    found = _maximise(shares, mean, second)
+    return _deconvolved(found, shares, variance) if sharpen else found
 
 
 def _deconvolved(blurred: Mixture, shares: Tensor, variance: Tensor) -> Mixture:
@@ -122,19 +129,19 @@ def learn(mean: Tensor, variance: Tensor) -> Mixture | Standard:
 
     The rows are in random order. ``Standard`` if they gain nothing on those held out.
     """
-    generator, (n_rows, n_axes) = torch.Generator().manual_seed(0), mean.shape
+    n_rows, n_axes = mean.shape
     sizes = [size for size in _SIZES if size * _ROWS_A_PART <= n_rows]
     if n_axes > MOST_AXES or not sizes:
         return Standard()
-    first, std = mean, variance.sqrt()
-    second = (first[:, :, None] * first[:, None] + std.square().diag_embed()).flatten(1)
-    normal = torch.randn(4, *first.shape, generator=generator, dtype=torch.float64).to(mean)
-    draws, plain = first + std * normal, standard(mean[0])
-    folds = torch.arange(len(first)) % _FOLDS
+    generator = torch.Generator().manual_seed(0)
+    normal = torch.randn(4, *mean.shape, generator=generator, dtype=torch.float64).to(mean)
+    draws = mean + variance.sqrt() * normal
+    plain = standard(mean[0])
+    folds = torch.arange(n_rows) % _FOLDS
     held = [folds == fold for fold in range(1 if n_rows >= _FOLDS * _ENOUGH_HELD else _FOLDS)]
     scores = [torch.cat([plain.log_density(draws[:, out]) for out in held], 1)]
     for size in sizes:
-        fits = ((_fitted(size, first[~out], second[~out]), out) for out in held)
+        fits = ((_fitted(size, mean[~out], variance[~out]), out) for out in held)
         scores.append(torch.cat([fit.log_density(draws[:, out]) for fit, out in fits], 1))
         if len(scores) > 3 and scores[-1].mean() < scores[-2].mean() - 0.3:
             break
@@ -144,7 +151,7 @@ def learn(mean: Tensor, variance: Tensor) -> Mixture | Standard:
     if ((logs + weights.log()).logsumexp(-1) - logs[:, 0]).mean() < 0.02:
         return Standard()
     kept = [
-        (w, _fitted(k, first, second, std.square()))
+        (w, _fitted(k, mean, variance, sharpen=True))
         for w, k in zip(weights[1:], sizes, strict=False)
         if w > 0.04
     ]
