@@ -28,7 +28,6 @@ MAP = {
         maps, "lay_out", lambda points, _: TSNE(random_state=0).fit_transform(points)
     ),
     "far distances": lambda: patch.object(layout, "_FAR_WEIGHT", 0),
-    "early exaggeration": lambda: patch.object(layout, "_EARLY", 0),
     "cells": lambda: patch.object(maps, "_CELLS", 0),
 }
 GAPS = {
@@ -36,7 +35,6 @@ GAPS = {
     "trend": lambda: patch.object(bank, "_shift", lambda error, *_: 0 * error),
     "donors": lambda: patch.object(bank, "best_share", lambda *_: 0.0),
     "donors' reach": lambda: patch.object(donors.Donors, "reach", lambda _, x: np.ones(len(x))),
-    "limit on errors": lambda: patch.object(donors, "_FARTHEST", np.inf),
 }
 PRIOR = {
     "nothing": nullcontext,

@@ -1,10 +1,13 @@
 """Simulated analyses after imputation: a pooled slope, and a mean under a detection limit."""
 
+from unittest.mock import patch
+
 import numpy as np
 from common import Results, fit, parser
 from scipy.special import expit
 
 from pyro_qep import pool
+from pyro_qep.jobs.gaps import bank
 
 ROWS, DRAWS = 100, 10
 SMALL = {"n_components": 2, "n_inducing": 12, "init": "pca", "max_iter": 100}
@@ -52,7 +55,10 @@ def main() -> None:
     options = parser(__doc__, seeds=200, data=False)
     options.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
     options.add_argument("--small", action="store_true", help=f"fit with {SMALL}")
+    options.add_argument("--no-trend", action="store_true", help="draw without the trend")
     arguments = options.parse_args()
+    if arguments.no_trend:
+        patch.object(bank, "_shift", lambda error, *_: 0 * error).start()
     results = Results(arguments.out, "gaps_pooled")
     for seed in range(arguments.seeds):
         for name in arguments.cases:

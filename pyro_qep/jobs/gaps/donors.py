@@ -12,7 +12,6 @@ from sklearn.tree import ExtraTreeRegressor
 _TREES = 48
 _BAG = 0.6  # of the donors, that a tree sees
 _CELLS_A_TERM = 10
-_FARTHEST = 4  # spreads that an error counts for
 _RIDGE = 0.01  # of the donors' weight
 
 
@@ -50,7 +49,8 @@ class Donors:
         cells = [view.clip(-1e30, 1e30).astype(np.float32, order="C") for view in views]
         firsts = np.cumsum([0, *(tree.tree_.node_count for tree in self.trees)])
         leaves = [tree.apply(cells[t % 2], check_input=False) for t, tree in enumerate(self.trees)]
-        index, n_rows = (np.column_stack(leaves) + firsts[:-1]).ravel(), len(cells[0])
+        index = (np.column_stack(leaves) + firsts[:-1]).ravel()
+        n_rows = len(cells[0])
         starts = _TREES * np.arange(n_rows + 1)
         return sparse.csr_array((np.ones(len(index)), index, starts), (n_rows, firsts[-1]))
 
@@ -75,7 +75,9 @@ class Donors:
         self, weights: sparse.csr_array, levels: np.ndarray, generator: np.random.Generator
     ) -> np.ndarray:
         """The donors' values at ``levels``, [K, n], each of the K under a Bayesian bootstrap."""
-        found, first, last = [], weights.indptr[:-1], weights.indptr[1:]
+        found = []
+        first = weights.indptr[:-1]
+        last = weights.indptr[1:]
         for level in levels:
             bootstrap = generator.exponential(size=len(self.values))
             total = np.r_[0, np.cumsum(weights.data * bootstrap[weights.indices])]
@@ -110,9 +112,10 @@ def trend(terms: np.ndarray, errors: np.ndarray) -> np.ndarray:
     The first are shrunk by James and Stein's rule. Shrinkage biases a pooled analysis, so the
     second are shrunk only for the terms that the cells do not suffice for.
     """
-    errors, (n_cells, size) = errors.clip(-_FARTHEST, _FARTHEST), terms.shape
+    n_cells, size = terms.shape
     slopes = np.linalg.pinv(terms.T @ terms + _RIDGE * np.eye(size)) @ terms.T @ errors
-    fitted, spare = terms @ slopes, np.array([size, max(size - n_cells / _CELLS_A_TERM, 0)])
+    fitted = terms @ slopes
+    spare = np.array([size, max(size - n_cells / _CELLS_A_TERM, 0)])
     chance = spare * np.square(errors - fitted).sum() / max(n_cells - size, 1)
     return np.outer((1 - chance / (fitted @ fitted or 1)).clip(0) * (n_cells > size), slopes)
 
@@ -125,7 +128,8 @@ def best_share(truth: np.ndarray, first: np.ndarray, second: np.ndarray) -> floa
 
     if not len(truth):
         return 0.0
-    own, between = apart(first, first), apart(first, second)
+    own = apart(first, first)
+    between = apart(first, second)
     gain = np.abs(first - truth).mean() - np.abs(second - truth).mean() + between - own
     bend = 2 * between - own - apart(second, second)
     return float(np.clip(gain / bend, 0, 1)) if bend > 0 else 0.0
@@ -136,7 +140,8 @@ def best_share_of_chances(truth: np.ndarray, first: np.ndarray, second: np.ndarr
 
     The first law wins one more cell, so a level that no donor has keeps a chance.
     """
-    error, change = (truth[:, None] == np.arange(first.shape[1])) - first, second - first
+    error = (truth[:, None] == np.arange(first.shape[1])) - first
+    change = second - first
     return float(
         np.clip((error * change).sum() / ((change**2).sum() + 1e-30), 0, 1 - 1 / (len(truth) + 1))
     )

@@ -16,8 +16,6 @@ _PERPLEXITY = 15
 _NEIGHBOURS = 10
 _DRAWS = 16
 _STEPS = 300
-_EARLY = 60  # of those steps, in which neighbours pull harder
-_EXAGGERATION = 6.0
 _FAR_WEIGHT = 2.0  # of the correlation of all distances, beside the neighbours' divergence
 
 
@@ -87,17 +85,16 @@ def lay_out(coordinates: np.ndarray, rows: np.ndarray) -> np.ndarray:
     move = torch.zeros_like(places)
     gains = torch.ones_like(places)
     rate = len(places) / 12
-    for step in range(_STEPS):
+    for _ in range(_STEPS):
         lengths = torch.cdist(places, places).clamp_(min=1e-2)
         closeness = lengths.square().add_(1).reciprocal_().fill_diagonal_(0)
-        early = _EXAGGERATION if step < _EARLY else 1
-        pull = torch.add(closeness / -closeness.sum(), near, alpha=early).mul_(closeness)
+        pull = (near - closeness / closeness.sum()).mul_(closeness)
         centred = lengths - lengths.mean()
         size = torch.linalg.vector_norm(centred)
         slopes = centred.mul_(centred.flatten() @ ranks.flatten() / size**2).sub_(ranks)
         pull.addcdiv_(slopes, lengths, value=_FAR_WEIGHT / 2 / float(size)).fill_diagonal_(0)
         gradient = 4 * (pull.sum(1, True) * places - pull @ places)
         gains = torch.where(gradient * move < 0, gains + 0.2, gains * 0.8).clamp_(min=0.01)
-        move = 0.8 * move - rate / early * gains * gradient
+        move = 0.8 * move - rate * gains * gradient
         places += move
     return places.double().numpy()
