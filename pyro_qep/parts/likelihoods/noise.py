@@ -283,9 +283,17 @@ class NoisePredictor(Predictor[AnyNoise]):
         return mean, variance + self.likelihood.variances()
 
     def surprise(self, f: Marginal, rows: Rows) -> Tensor:
-        mean, variance = self.decode(f, rows)
-        typical = self._typical()
-        return (rows.values - mean).abs() / (typical + torch.minimum(variance, typical)).sqrt()
+        """Each cell's error given the row's other errors, (P e)_j / sqrt(P_jj).
+
+        Correlated noise leaves a cell far less room than its own variance suggests. The floor is
+        not added, since the fit has already counted it in the noise's own directions.
+        """
+        frame = self.frame
+        errors = self.likelihood.see(rows).fill(rows.values - frame.decode(f.mean))
+        white, transposed = torch.func.vjp(frame.whiten, errors)[:2]
+        typical = self.likelihood.log_typical.exp()
+        doubt = torch.minimum(frame.relative(f.variance.expand_as(f.mean)), typical)
+        return transposed(white)[0].abs() / (frame.precisions() * (typical + doubt)).sqrt()
 
     def generate(self, f: Marginal, rows: Rows, generator: Generator) -> Tensor:
         first, second = normal_like(f.mean, (2, *f.mean.shape), generator)
