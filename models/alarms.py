@@ -49,7 +49,7 @@ def false_alarms(p_values: np.ndarray, n_train: int) -> dict[str, float]:
 
 
 def main() -> None:
-    arguments = parser(__doc__, seeds=3).parse_args()
+    arguments = parser(__doc__, seeds=10).parse_args()
     areas, rates = Results(arguments.out, "alarm_areas"), Results(arguments.out, "alarm_rates")
     warnings.simplefilter("ignore")
     for seed in range(arguments.seeds):
@@ -67,7 +67,11 @@ def main() -> None:
             )
             for setting, fitted, scored in (("all rows", some, None), ("normal rows", train, test)):
                 rows = fitted if scored is None else scored
-                scores = {"ours": -detector.fit(X[fitted]).score_samples(X[rows])}
+                detector.fit(X[fitted])
+                own = scored is None
+                scores = {
+                    "ours": -(detector.training_scores_ if own else detector.score_samples(X[rows]))
+                }
                 scores |= rivals(X[fitted], None if scored is None else X[scored], seed)
                 found = {method: roc_auc_score(y[rows], odd) for method, odd in scores.items()}
                 areas.add({"fitted to": setting} | run | found)

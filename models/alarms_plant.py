@@ -11,7 +11,8 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 from pyro_qep import QEPOutlierDetector
-from pyro_qep.jobs.alarms.folds import FOLDS, deal
+from pyro_qep.jobs.alarms import Threshold
+from pyro_qep.jobs.alarms.dealing import FOLDS
 
 RATE, FAULT_STARTS, SHIFT = 0.01, 160, 4
 Statistic = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -29,21 +30,21 @@ def mahalanobis(train: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.square(PCA(whiten=True, svd_solver="full").fit(train).transform(rows)).sum(1)
 
 
-def flags(statistic: Statistic, train: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Calibrated as the detector is: the same blocks, and the mean of three fits for new rows."""
-    fold, held_out, new = deal(np.arange(len(train))), [], []
+def flags(statistic: Statistic, train: np.ndarray, rows: np.ndarray, worth: float) -> np.ndarray:
+    """Calibrated as the detector is, for a series ``worth`` so many independent rows."""
+    fold = np.arange(len(train)) * FOLDS // len(train)
+    held_out = []
+    new = []
     for k in range(FOLDS):
         scaled = StandardScaler().fit(train[fold != k]).transform
-        own, other = (
-            statistic(scaled(train[fold != k]), scaled(p)) for p in (train[fold == k], rows)
-        )
-        held_out.extend(own - np.median(own))
-        new.append(other - np.median(own))
-    return np.mean(new, 0) > np.sort(held_out)[-int(RATE * (len(train) + 1))]
+        held_out.extend(statistic(scaled(train[fold != k]), scaled(train[fold == k])))
+        new.append(statistic(scaled(train[fold != k]), scaled(rows)))
+    usual = np.median(held_out)
+    return usual - np.mean(new, 0) < Threshold.of(usual - np.array(held_out), worth).offset(RATE)
 
 
 def main() -> None:
-    arguments = parser(__doc__, seeds=3).parse_args()
+    arguments = parser(__doc__, seeds=10).parse_args()
     results, train = (
         Results(arguments.out, "plant"),
         np.loadtxt(locate(arguments.data, "d00.dat")).T,
@@ -51,11 +52,12 @@ def main() -> None:
     normal, *faults = (np.loadtxt(locate(arguments.data, f"d{i:02}_te.dat")) for i in range(22))
     rows = np.concatenate([normal, *(fault[FAULT_STARTS:] for fault in faults)])
     rivals = {"PCA's Q, 90% of the variance": q_statistic(0.9), "PCA's Q, 11 axes": q_statistic(11)}
-    found = {n: flags(s, train, rows) for n, s in (rivals | {"Gaussian": mahalanobis}).items()}
+    rivals["Gaussian"] = mahalanobis
     precision = np.linalg.inv(np.cov(train.T))
     for seed in range(arguments.seeds):
         detector = QEPOutlierDetector(RATE, random_state=seed, verbose=False).fit(train)
         p_values = detector.p_values(rows)
+        found = {n: flags(s, train, rows, detector.n_independent_) for n, s in rivals.items()}
         found |= {"ours": p_values <= RATE, "ours, asked for 0.2%": p_values <= 0.002}
         sensor = np.random.default_rng(seed).integers(train.shape[1], size=len(normal))
         shifted = normal + SHIFT * np.diag(train.std(0))[sensor]

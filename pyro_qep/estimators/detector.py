@@ -1,7 +1,6 @@
 """Alarms at a known rate, and the cells that are to blame."""
 
-import math
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -18,8 +17,9 @@ from ..data.side import outside_inference_mode, with_side
 from ..data.table import Table
 from ..files import PathLike
 from ..fit import Fit, advice, prepare
+from ..fit.checking import opened
 from ..fit.options import Options
-from ..jobs.alarms import FOLDS, NEW_LEVEL, Folds
+from ..jobs import alarms
 from ..kinds import Likelihoods
 from .conventions import known_to, name_columns, tagged
 from .lvm import QEPLVM
@@ -37,14 +37,14 @@ def _for_the_models(side: dict[str, object]) -> dict[str, object]:
 class QEPOutlierDetector(OutlierMixin, BaseEstimator):
     """Flag the rows whose density is lower than that of all but a known share of normal rows.
 
-    Three QEP-LVMs each leave out a third of the training rows, in blocks of neighbours. The scores
-    of the rows left out set the threshold. A new row is judged by all three models, and a training
-    row by the one that did not see it, so the training rows may hold outliers themselves.
+    Three QEP-LVMs each leave out a third of the training rows, whose scores set the threshold. New
+    rows are judged by all three. To judge the training rows themselves, use ``fit_predict`` and
+    ``training_scores_``, in which each meets the model that did not see it.
 
     :param false_alarm_rate: the share of normal rows to flag. It can be changed after the fit.
 
     The other options are those of ``QEPLVM``. Of its side information, the detector takes
-    ``covariates`` and ``exposure``, and ``time``, which only puts the training rows in order.
+    ``covariates`` and ``exposure``, and ``time``, which makes the training rows a series.
     """
 
     def __init__(
@@ -75,61 +75,65 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         return tagged(super().__sklearn_tags__())
 
-    def _rank(self, n_rows: int) -> int:
-        """The place of the threshold among that many held-out scores, from the worst."""
-        rate = self.false_alarm_rate
-        if not isinstance(rate, Real) or not 0 < float(rate) < 1:
-            raise ValueError(f"false_alarm_rate must lie between 0 and 1, not {rate!r}")
-        rank = int((np.arange(1, n_rows + 1) / (n_rows + 1) <= rate).sum())
-        if not rank:
-            advice.warn(
-                f"A false_alarm_rate of {rate:g} needs at least {math.ceil(1 / rate) - 1:,} "
-                f"training rows, and there are {n_rows:,}. A row is flagged if it is worse than "
-                f"all of them, at a rate of about {1 / (n_rows + 1):.2g}."
-            )
-        return max(rank, 1)
-
     @with_side
     def fit(self, X: TableLike, y: object = None, **side: object) -> Self:
         """Learn the usual rows from the table X. A fit that fails leaves the last one in place."""
+        return self._learn(X, side, self.false_alarm_rate)
+
+    @with_side
+    def fit_predict(self, X: TableLike, y: object = None, **side: object) -> np.ndarray:
+        """Flag the oddest share ``false_alarm_rate`` of the table itself, and at least one row."""
+        scores = self._learn(X, side, None).training_scores_
+        return np.where(alarms.worst(scores, self.false_alarm_rate), -1, 1)
+
+    def _learn(self, X: TableLike, side: dict[str, object], rate: float | None) -> Self:
+        alarms.check_rate(self.false_alarm_rate)
+        alarms.check_width(getattr(opened(X)[0], "shape", ()))
         each = QEPLVM(**known_to(QEPLVM, self.get_params(deep=False)) | _FIXED)
-        prepared = prepare(
-            X, each.get_params(deep=False), each.model_class, **_for_the_models(side)
-        )
-        table = prepared.table
-        advice.name_kinds(prepared.schema, prepared.settings, table.source)
+        taken = _for_the_models(side)
+        prepared = prepare(X, each.get_params(deep=False), each.model_class, **taken)
+        advice.name_kinds(prepared.schema, prepared.settings, prepared.table.source)
         if "own" in prepared.schema.kinds.values():
             raise ValueError("QEPOutlierDetector cannot go with a likelihood of your own")
-        if len(table) < FOLDS:
-            raise ValueError(f"a detector needs at least {FOLDS} rows, not {len(table)}")
-        self._rank(len(table))
-        time = by_row.times(side.get("time"), len(table))[0]
-        return self._hold(Folds.fit(prepared.schema, prepared.settings, table, time))
+        given = prepared.schema.read(X, new_level=None, **taken)
+        time = None if side.get("time") is None else by_row.times(side["time"], len(given))[0]
+        return self._hold(alarms.learn(prepared, given, time, rate))
 
-    def _hold(self, folds: Folds) -> Self:
+    def _hold(self, folds: alarms.Folds) -> Self:
         self._folds = folds
-        schema = folds.models[0].schema
+        schema = folds.each[0].fit.schema
         name_columns(self, schema)
         self.likelihood_ = schema.kinds
         self.side_names_ = schema.side.names
-        self.n_iter_ = max(len(fit.course.elbo_history) for fit in folds.models)
+        self.n_iter_ = max(len(fold.fit.course.elbo_history) for fold in folds.each)
+        self.left_out_ = schema.labels[folds.left_out].tolist()
+        self.series_ = folds.threshold.independent < np.inf
+        self.n_independent_ = min(folds.threshold.independent, len(folds.threshold.scores))
         return self
 
     @property
     def _fit(self) -> Fit:
         """The first model's, which describes the columns as they all do."""
         check_is_fitted(self)
-        return self._folds.models[0]
+        return self._folds.each[0].fit
 
     def _table(self, X: TableLike, side: dict[str, object]) -> Table:
         """A level that the training rows lack is no error here, but a cause for alarm."""
-        return self._fit.schema.read(X, new_level=NEW_LEVEL, **_for_the_models(side))
+        return self._fit.schema.read(X, new_level=alarms.NEW_LEVEL, **_for_the_models(side))
 
     @property
     def offset_(self) -> float:
         """The score below which a row is flagged."""
         check_is_fitted(self)
-        return float(self._folds.calibration[self._rank(len(self._folds.calibration)) - 1])
+        return self._folds.threshold.offset(self.false_alarm_rate)
+
+    @property
+    def training_scores_(self) -> np.ndarray:
+        """Each training row's score, by the model that did not see it."""
+        check_is_fitted(self)
+        if self._folds.held_out is None:
+            raise AttributeError("training_scores_ is saved only with data=True")
+        return self._folds.held_out
 
     @with_side
     def score_samples(self, X: TableLike, **side: object) -> np.ndarray:
@@ -148,15 +152,10 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
         return np.where(self.decision_function(X, **side) < 0, -1, 1)
 
     @with_side
-    def fit_predict(self, X: TableLike, y: object = None, **side: object) -> np.ndarray:
-        """Flag the oddest share ``false_alarm_rate`` of the table itself."""
-        return self.fit(X, **side).predict(X, **side)
-
-    @with_side
     def p_values(self, X: TableLike, **side: object) -> np.ndarray:
         """The share of the held-out rows, with the row itself, that score no better than it."""
-        scores, held_out = self.score_samples(X, **side), self._folds.calibration
-        return (1 + held_out.searchsorted(scores, "right")) / (len(held_out) + 1)
+        scores = self.score_samples(X, **side)
+        return self._folds.threshold.p_values(scores)
 
     @with_side
     def explain(self, X: TableLike, return_expected: bool = False, **side: object) -> Result:
@@ -172,8 +171,11 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
             return found
         return found, self._fit.schema.columns.decode(expected, found).mask(np.isnan(surprise))
 
-    def save(self, path: PathLike) -> None:
-        """Write one file, atomically and without pickle. The training table is not part of it."""
+    def save(self, path: PathLike, data: bool = False) -> None:
+        """Write one file, atomically and without pickle. It never holds the table.
+
+        :param data: keep ``training_scores_``, and the rows' latents, which decode to those rows.
+        """
         check_is_fitted(self)
         seed = self.random_state
         header = {
@@ -181,11 +183,11 @@ class QEPOutlierDetector(OutlierMixin, BaseEstimator):
             "random_state": int(seed) if isinstance(seed, Integral) else None,
             "verbose": bool(self.verbose),
         }
-        storage.save_folds(path, self._folds, header)
+        storage.save_folds(path, self._folds if data else self._folds.without_rows(), header)
 
     @classmethod
     @outside_inference_mode
     def load(cls, path: PathLike) -> Self:
         """Read a saved detector."""
         folds, header = storage.load_folds(path)
-        return cls(**known_to(cls, folds.models[0].settings.given | header))._hold(folds)
+        return cls(**known_to(cls, folds.each[0].fit.settings.given | header))._hold(folds)

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
-from ..files import Header, Packed, PathLike, write_archive
+from ..files import Arrays, Header, Packed, PathLike, write_archive
 from ..fit import Fit
 from ..fit.options import Options
-from ..jobs.alarms import Folds
+from ..jobs.alarms import Cover, Fold, Folds, Threshold
 from ..jobs.classes import Classes
 from ..jobs.map import Map
 from ..lvm import QEPLVMModel
 from .fits import nested, pack, under, unpack
 from .migrations import read
 from .options import pack_options, unpack_options
-
-_FOLDS = "keys", "fold", "held_out", "low", "high"
 
 
 @contextmanager
@@ -72,14 +71,36 @@ def load_classes(path: PathLike, supplied: Options) -> tuple[Classes, Options]:
         return classes, unpack_options(packed, supplied)
 
 
+def _state(prefix: str, holder: Cover | Fold | Folds | Threshold, *others: str) -> Arrays:
+    """The fields that are set, but for the ``others``."""
+    parts = {
+        one.name: getattr(holder, one.name) for one in fields(holder) if one.name not in others
+    }
+    return {prefix + name: np.asarray(part) for name, part in parts.items() if part is not None}
+
+
+def _restored(prefix: str, arrays: Arrays) -> dict[str, Any]:
+    return {
+        name: part if part.ndim else part.item() for name, part in under(prefix, arrays).items()
+    }
+
+
 def save_folds(path: PathLike, folds: Folds, header: Header) -> None:
-    arrays = {name: getattr(folds, name) for name in _FOLDS}
-    models = list(map(pack, folds.models))
+    arrays = _state("folds.", folds, "each", "threshold")
+    arrays |= _state("threshold.", folds.threshold)
+    models = [pack(fold.fit) for fold in folds.each]
+    for (_, own), fold in zip(models, folds.each, strict=True):
+        own |= _state("fold.", fold, "fit", "cover")
+        own |= _state("cover.", fold.cover)
     write_archive(path, "QEPOutlierDetector", *nested((header, arrays), models))
 
 
 def load_folds(path: PathLike) -> tuple[Folds, Header]:
     with _opened(path, "QEPOutlierDetector") as packed:
         header, arrays = packed
-        fits = _fits_in(packed, {"device": "cpu"})
-        return Folds(fits, **{name: arrays[name] for name in _FOLDS}), header
+        each = [
+            Fold(fit, Cover(**_restored(f"{k}/cover.", arrays)), **_restored(f"{k}/fold.", arrays))
+            for k, fit in enumerate(_fits_in(packed, {"device": "cpu"}))
+        ]
+        threshold = Threshold(**_restored("threshold.", arrays))
+        return Folds(each, threshold, **_restored("folds.", arrays)), header

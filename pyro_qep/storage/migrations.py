@@ -5,9 +5,12 @@ since users save those themselves too.
 """
 
 import numpy as np
+import torch
 
 from ..files import Arrays, Header, Packed, PathLike, read_archive
-from .fits import nested, under
+from ..jobs.alarms import neighbours
+from ..lvm import QEPLVMModel
+from .fits import nested, under, unpack
 
 
 def read(path: PathLike, kind: str) -> Packed:
@@ -25,7 +28,45 @@ def read(path: PathLike, kind: str) -> Packed:
     if "params" in header:
         header["params"] = _options(header["params"], version)
     own = {name: part for name, part in arrays.items() if "/" not in name}
+    if kind == "QEPOutlierDetector" and version < 4:
+        own = _detector(own, models)
     return nested((header, own), models)
+
+
+def _detector(arrays: Arrays, models: list[Packed]) -> Arrays:
+    """Its own arrays; its models gain theirs. The same patches keep its scores and threshold.
+
+    Each lay on one of a model's first 1,000 rows, and the wide one weighed as much as all those.
+    """
+    fold = arrays["fold"]
+    usual = np.array([np.median(arrays["held_out"][fold == k]) for k in range(len(models))])
+    for k, (header, own) in enumerate(models):
+        fit = unpack((header, own), QEPLVMModel, {"device": "cpu"})
+        latents = own["posterior"][:, :1000]
+        copies = np.unique(arrays["keys"][fold != k], return_counts=True)[1][:1000]
+        if len(fit.schema.columns.raw) == header["n_features"]:
+            copies = np.ones(latents.shape[1], int)
+        low = arrays["low"][k]
+        state = {
+            "cover.latents": latents,
+            "cover.shifts": np.zeros((latents.shape[1], len(low))),
+            "cover.near": neighbours(torch.tensor(latents[0] / fit.lengthscale)),
+            "cover.shares": np.r_[copies / copies.sum(), 1],
+            "cover.noise_share": 1.0,
+            "cover.fewest": 1,
+            "fold.constant": np.where(low == arrays["high"][k], low, np.nan),
+            "fold.unused": np.isnan(low),
+            "fold.novelty": len(fold) ** 0.5,
+            "fold.usual": usual[k],
+        }
+        own |= {name: np.asarray(part) for name, part in state.items()}
+    held_out = (arrays["held_out"] - usual[fold]).round(6)
+    return {
+        "threshold.scores": np.sort(held_out),
+        "threshold.independent": np.array(np.inf),
+        "folds.left_out": np.zeros(arrays["low"].shape[1], bool),
+        "folds.held_out": held_out,
+    }
 
 
 def _checkpoint(header: Header, arrays: Arrays, version: int) -> Packed:

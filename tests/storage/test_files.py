@@ -178,7 +178,7 @@ def saved_by_version_three(name):
     return json.loads((DATA / "v3.json").read_text())[name]
 
 
-def test_a_detector_of_version_three_opens():
+def test_a_detector_of_version_three_opens(tmp_path):
     expected = saved_by_version_three("detector")
     detector = QEPOutlierDetector.load(DATA / "v3_detector.qep")
     new = mixed(5, 3)[["a", "b", "c", "answer"]].assign(level=1.0)
@@ -186,6 +186,11 @@ def test_a_detector_of_version_three_opens():
     np.testing.assert_allclose(detector.score_samples(new), expected["scores"], atol=1e-4)
     np.testing.assert_allclose(detector.explain(new), expected["surprise"], atol=1e-4)
     assert detector.offset_ == pytest.approx(expected["offset"], abs=1e-4)
+    with pytest.raises(ValueError, match="a patch on each training row"):
+        detector.save(tmp_path / "again.qep")
+    detector.save(tmp_path / "again.qep", data=True)
+    again = QEPOutlierDetector.load(tmp_path / "again.qep")
+    np.testing.assert_array_equal(again.decision_function(new), detector.decision_function(new))
 
 
 def test_bounds_donors_and_a_map_of_version_three_open():

@@ -5,137 +5,119 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 import torch
 
 from ...data.rows import Rows
-from ...data.table import Table, column_ranges, read
-from ...fit import Fit, Schema, Settings, options, train
-from ...progress import progress
-from .patches import Patches, spreads
+from ...data.table import Table, column_ranges
+from ...fit import Fit, Schema, Settings, train
+from ...kinds import Ranges
+from .columns import tolerance
+from .cover import MOST_ROWS, Cover
+from .patches import Patches
+from .threshold import Threshold
 
-FOLDS, _BLOCKS = 3, 9
 NEW_LEVEL = np.inf  # its code in a table
-_MOST_PATCHES = 1000
+_FEWEST_INDUCING = 8
 
 
-def deal(time: np.ndarray) -> np.ndarray:
-    """Each row's fold. Blocks of neighbours in time go to the folds in turn."""
-    place = time.argsort(kind="stable").argsort()
-    return place * min(_BLOCKS, len(time)) // len(time) % FOLDS
-
-
-def _keys(table: Table) -> np.ndarray:
-    """A hash of each row, with its side information."""
-    cells = np.column_stack([read(table.source, slice(None)), *table.side.values()]).astype(float)
-    cells = np.nan_to_num(cells + 0, nan=np.inf)  # One pattern of bits for each zero and each gap
-    return pd.util.hash_pandas_object(pd.DataFrame(cells), index=False).to_numpy()
-
-
-def _taught(keys: np.ndarray, kept: np.ndarray, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that one model learns from, shuffled by their keys, and how many each stands for.
-
-    Copies would draw a density into a spike. Among counts and levels alone, they are the data.
-    """
-    (index,) = kept.nonzero()
-    if len(schema.columns.raw) == len(schema.scale):
-        return index[keys[index].argsort()], np.ones(len(index))
-    _, first, copies = np.unique(keys[index], return_index=True, return_counts=True)
-    return index[first], copies.astype(float)
-
-
-@dataclass
-class Folds:
-    models: list[Fit]
-    keys: np.ndarray  # [N], of the training rows
-    fold: np.ndarray  # [N], the model that did not see each
-    held_out: np.ndarray  # [N], its log density under that model
-    low: np.ndarray  # [folds, D], the least and greatest values that each model saw
-    high: np.ndarray
+@dataclass(frozen=True)
+class Fold:
+    fit: Fit
+    cover: Cover
+    constant: np.ndarray  # [D]: the value of a column that never changed, or NaN
+    unused: np.ndarray  # [D], a mask of the columns of which it knows nothing
+    novelty: float  # the surprise of a new level or a changed constant
+    usual: float = 0.0  # the log density that scores 0
 
     @classmethod
-    def fit(cls, schema: Schema, settings: Settings, table: Table, time: np.ndarray) -> Self:
-        keys, fold, models, ranges = _keys(table), deal(time), [], []
-        seed = options.seed_of(settings["random_state"])
-        for k in progress(settings["verbose"], range(FOLDS), "fitting"):
-            part = table.subset(_taught(keys, fold != k, schema)[0])
-            fit = train(schema, settings.changed(random_state=seed + k, verbose=False), part)
-            if fit.course.interrupted:
-                raise KeyboardInterrupt
-            models.append(replace(fit, training=None))
-            ranges.append(column_ranges(part.source))
-        found = cls(models, keys, fold, np.zeros(len(table)), *np.stack(ranges, 1))
-        found.held_out = found._log_densities(table, fold == np.arange(FOLDS)[:, None])
-        return found
+    def train(
+        cls,
+        schema: Schema,
+        settings: Settings,
+        table: Table,
+        copies: np.ndarray,
+        left_out: np.ndarray,
+        n_rows: int,
+    ) -> Self:
+        """The novelty is the root of ``n_rows``: one cell among so many stands that far out."""
+        # With an inducing input for each row, the mapping would hold the rows themselves.
+        most = min(settings.n_inducing, max(len(table) // 2, _FEWEST_INDUCING))
+        fit = train(schema, replace(settings, n_inducing=most), table)
+        if fit.course.interrupted:
+            raise KeyboardInterrupt
+        some = slice(MOST_ROWS)
+        rows = replace(table, scale=fit.schema.scale).rows(some, fit.model.origin.double())
+        low, high = column_ranges(table.source)
+        unused = left_out | ((~np.isnan(table.cells)).sum(0) < 2)
+        constant = np.where((low == high) & ~unused, low, np.nan)
+        cover = Cover.of(fit, rows, copies[some])
+        return cls(replace(fit, training=None), cover, constant, unused, n_rows**0.5)
+
+    def without_rows(self) -> Self:
+        """With its groups in place of its rows' latents, and without the columns' extremes."""
+        fit = self.fit
+        posterior = replace(fit.posterior, anchors=self.cover.latents[0], warp=None)
+        unknown = np.full(len(self.unused), np.nan)
+        schema = replace(fit.schema, ranges=Ranges(unknown, unknown, unknown > 0, unknown > 0))
+        return replace(self, fit=replace(fit, schema=schema, posterior=posterior).of_anchors())
+
+    def _patches(self, cover: Cover) -> Patches:
+        return Patches(self.fit.model, cover, torch.tensor(np.isnan(self.constant) & ~self.unused))
 
     @cached_property
-    def _patches(self) -> list[Patches]:
-        found, varies = [], torch.tensor(self.low < self.high)
-        for k, fit in enumerate(self.models):
-            copies = _taught(self.keys, self.fold != k, fit.schema)[1]
-            parts = *fit.posterior.moments, copies
-            mean, std, weights = (torch.tensor(part[:_MOST_PATCHES]) for part in parts)
-            trils = spreads(mean, std, fit.model.lengthscale)
-            found.append(Patches(fit.model, mean, trils, weights, varies[k]))
-        return found
+    def _for_rows(self) -> Patches:
+        return self._patches(self.cover)
 
     @cached_property
-    def _usual(self) -> np.ndarray:
-        return np.array([np.median(self.held_out[self.fold == k]) for k in range(FOLDS)])
+    def _for_cells(self) -> Patches:
+        return self._patches(self.cover.plain())
 
-    @cached_property
-    def calibration(self) -> np.ndarray:
-        """The training rows' scores, from the worst."""
-        return np.sort(self.held_out - self._usual[self.fold]).round(6)
-
-    @cached_property
-    def _known(self) -> pd.Series:
-        known = pd.Series(self.fold, self.keys)
-        return known[~known.index.duplicated()]
-
-    def _judges(self, table: Table) -> np.ndarray:
-        """[folds, n]: all the models for a new row, and for a training row the one without it."""
-        own = self._known.reindex(_keys(table)).to_numpy()
-        return np.isnan(own) | (own == np.arange(FOLDS)[:, None])
-
-    def _rows(self, table: Table, k: int) -> tuple[Rows, np.ndarray]:
-        """Model k's rows, less their new levels and changed constants, and those cells' surprise.
-
-        That is the root of N: the one such cell among N would stand so many deviations out.
-        """
-        values, fit = read(table.source, slice(None)), self.models[k]
-        changed = (self.low[k] == self.high[k]) & (np.abs(values - self.low[k]) > 0)
+    def _rows(self, table: Table) -> tuple[Rows, np.ndarray]:
+        """The rows less their new levels and changed constants, and those cells' surprise."""
+        schema = self.fit.schema
+        values = np.where(self.unused, np.nan, table.cells.astype(float))
+        changed = np.abs(values - self.constant) > tolerance(self.constant, schema.scale)
         novel = changed | (values == NEW_LEVEL)
-        plain = Table(
-            np.where(novel, np.nan, values), fit.schema.center, fit.schema.scale, table.side
-        )
-        return plain.rows(slice(None), fit.model.origin.double()), novel * len(self.fold) ** 0.5
+        plain = Table(np.where(novel, np.nan, values), schema.center, schema.scale, table.side)
+        return plain.rows(slice(None), self.fit.model.origin.double()), novel * self.novelty
 
-    def _log_densities(self, table: Table, judges: np.ndarray) -> np.ndarray:
-        """Each row's mean over its judges."""
-        found = np.zeros(judges.shape)
-        for k in np.flatnonzero(judges.any(1)).tolist():
-            rows, novel = self._rows(table.subset(np.flatnonzero(judges[k])), k)
-            extra = torch.from_numpy(np.square(novel).sum(1))
-            found[k, judges[k]] = self._patches[k].scores(rows, extra).numpy()
-        return found.sum(0) / judges.sum(0)
+    def scores(self, table: Table) -> np.ndarray:
+        rows, novel = self._rows(table)
+        extra = torch.from_numpy(np.square(novel).sum(1))
+        return self._for_rows.scores(rows, extra).numpy() - self.usual
+
+    def cells(self, table: Table) -> np.ndarray:
+        """The size of each cell's surprise, and its expected value: [2, n, D]."""
+        rows, novel = self._rows(table)
+        sizes, guesses = self._for_cells.cells(rows).numpy()
+        guesses = self.fit.schema.unscaled(guesses)
+        guesses = np.where(np.isnan(self.constant), guesses, self.constant)
+        return np.where(self.unused, np.nan, [sizes + novel, guesses])
+
+
+@dataclass(frozen=True)
+class Folds:
+    each: list[Fold]
+    threshold: Threshold
+    left_out: np.ndarray  # [D], a mask of the columns that only counted the rows
+    held_out: np.ndarray | None = None  # [N], each training row's score by a model without it
+
+    def without_rows(self) -> Self:
+        if min(fold.cover.fewest for fold in self.each) < 2:
+            raise ValueError(
+                "this detector came from a file that has a patch on each training row, and its "
+                "threshold holds for those alone. Fit it again, or keep them by data=True."
+            )
+        return replace(self, each=[fold.without_rows() for fold in self.each], held_out=None)
 
     def scores(self, table: Table) -> np.ndarray:
         """Rounded, so that a row at the threshold stays there in any company."""
-        judges = self._judges(table)
-        return (self._log_densities(table, judges) - self._usual @ judges / judges.sum(0)).round(6)
-
-    def _cells(self, table: Table, k: int) -> list[np.ndarray]:
-        rows, novel = self._rows(table, k)
-        sizes, guesses = self._patches[k].cells(rows).numpy()
-        guesses = self.models[k].schema.unscaled(guesses)
-        return [sizes + novel, np.where(self.low[k] == self.high[k], self.low[k], guesses)]
+        return np.mean([fold.scores(table) for fold in self.each], 0).round(6)
 
     def cells(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's signed surprise, and its expected value in the data's units."""
-        sizes, guesses = np.stack([self._cells(table, k) for k in range(FOLDS)], 1)
-        judges = self._judges(table)[..., None]
-        expected = np.nanmedian(np.where(judges, guesses, np.nan), 0)
-        errors = read(table.source, slice(None)) - expected
-        surprise = np.copysign(sizes.mean(0, where=judges), errors)
-        return np.where(np.isnan(errors) | np.isnan(self.low).all(0), np.nan, surprise), expected
+        sizes, guesses = np.ma.masked_invalid(np.stack([f.cells(table) for f in self.each], 1))
+        expected = np.ma.median(guesses, 0).filled(np.nan)
+        errors = table.cells - expected
+        surprise = np.copysign(sizes.mean(0).filled(np.nan), errors)
+        return np.where(np.isnan(errors), np.nan, surprise), expected

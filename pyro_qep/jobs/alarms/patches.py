@@ -1,9 +1,11 @@
 """A fitted model as flat patches, in which a row's density and each cell given the rest are cheap.
 
-Patch k covers a normal law of latents, N(x_k, C_k), around one training row. Over it f is taken as
-linear, so the continuous cells have the centre f(x_k) and the matrix Sigma + J_k C_k J_k^T. Counts
-and levels follow their own laws at f(x_k). A last patch lies along all the others and reaches far
-beyond them, so that going further the usual way is less odd than breaking the usual relations.
+Patch k covers a normal law of latents, N(x_k, C_k), around one group of training rows. Over it f
+is taken as linear, so the continuous cells have the centre f(x_k) + s_k and the matrix
+a Sigma + J_k C_k J_k^T + S_k. The shift s_k is what f misses of the group's mean row, and S_k is
+the scatter of the neighbours' shifts. Counts and levels follow their own laws at f(x_k). A last
+patch lies along all the others and reaches far beyond them, so that going further the usual way
+is less odd than breaking the usual relations.
 """
 
 from collections.abc import Iterator
@@ -16,9 +18,10 @@ from torch.linalg import cholesky, solve_triangular, vector_norm
 from ...data.table import blocks
 from ...lvm import QEPLVMModel
 from ...parts import Rows
+from .cover import Cover
 
 TAILS = 4  # degrees of freedom of a patch's Student-t law
-_NEIGHBOURS, _REACH = 10, 0.5  # A patch's spread is this share of the way to so many neighbours.
+_REACH = 0.5  # A patch's spread is this share of the way to its neighbours.
 _WIDE = 3  # the last patch's spread, over that of the training rows
 
 
@@ -27,17 +30,14 @@ class _Seen(NamedTuple):
 
     columns: Tensor  # [d]
     whitener: Tensor  # W, [d, d]
-    along: Tensor  # U, [K, Q, d]
+    along: Tensor  # U, [K, R, d]
     centres: Tensor  # [K, 1, d], whitened
     heights: Tensor  # [K, 1]: minus half the log determinants, less their mean
 
 
-def spreads(mean: Tensor, std: Tensor, lengthscale: Tensor) -> Tensor:
-    """The Cholesky factors of each C_k: a row's own doubt, and the way to its neighbours."""
-    apart = torch.cdist(mean / lengthscale, mean / lengthscale)
-    near = apart.topk(min(_NEIGHBOURS, len(mean)), largest=False).indices
-    steps = _REACH * (mean[near] - mean[:, None])
-    return cholesky(steps.mT @ steps / near.size(1) + std.square().diag_embed())
+def _steps(points: Tensor, near: Tensor) -> Tensor:
+    """A root, [K, n, width], of the mean outer product of the ways to each one's neighbours."""
+    return (points[near] - points[:, None]) / near.size(1) ** 0.5
 
 
 def _with_wide(centres: Tensor, slopes: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
@@ -51,17 +51,16 @@ def _with_wide(centres: Tensor, slopes: Tensor, noise: Tensor) -> tuple[Tensor, 
 
 
 class Patches:
-    """Patches at the latents ``mean`` [K, Q], with the spreads ``trils`` and the ``weights`` [K].
-
-    The wide patch weighs as much as all of those. Of the continuous columns, only those that
-    ``varies`` marks take part.
-    """
+    """A model's patches. Of the continuous columns, only those that ``varies`` marks take part."""
 
     @torch.no_grad()
-    def __init__(
-        self, model: QEPLVMModel, mean: Tensor, trils: Tensor, weights: Tensor, varies: Tensor
-    ) -> None:
-        size, axes = len(varies), trils.permute(2, 0, 1)
+    def __init__(self, model: QEPLVMModel, cover: Cover, varies: Tensor) -> None:
+        mean, std = torch.tensor(cover.latents)
+        shifts = torch.tensor(cover.shifts)
+        near = torch.tensor(cover.near)
+        steps = _REACH * _steps(mean, near)
+        axes = cholesky(steps.mT @ steps + std.square().diag_embed()).permute(2, 0, 1)
+        size = len(varies)
         centres, slopes = mean.new_zeros(len(mean), size), mean.new_zeros(*mean.shape, size)
         self.noise, self.continuous = torch.eye(size).to(mean), torch.zeros_like(varies)
         self.layers, blank = [], Rows.unknown(mean, len(mean), size, {})
@@ -74,9 +73,11 @@ class Patches:
                 change = (layer.mapping(mean + axes).mean - layer.mapping(mean - axes).mean) / 2
                 slopes[..., at] = predictor.signal(change, blank).transpose(0, 1)
                 centres[:, at], self.continuous[at] = predictor.signal(f.mean, blank), varies[at]
-                self.noise[at[:, None], at] = scatter
-        self.centres, self.slopes = _with_wide(centres, slopes, self.noise)
-        self.log_shares = torch.cat([weights / weights.sum(), weights.new_ones(1)]).log()[:, None]
+                self.noise[at[:, None], at] = cover.noise_share * scatter
+        self.centres, slopes = _with_wide(centres + shifts, slopes, self.noise)
+        local = torch.nn.functional.pad(_steps(shifts, near), (0, 0, 0, 0, 0, 1))
+        self.slopes = torch.cat([slopes, local], 1) if shifts.any() else slopes
+        self.log_shares = torch.tensor(cover.shares).log()[:, None]
         self._whole = self._see(self.continuous)
 
     def _see(self, seen: Tensor) -> _Seen:
