@@ -19,6 +19,7 @@ SETS = (
     "pageblocks pima satimage-2 stamps vowels waveform wilt"
 )
 MOST_NORMAL, MOST_UNLABELLED, MOST_TESTED = 500, 1000, 4000
+UNLABELLED_SEEDS = 3
 
 
 def rivals(train: np.ndarray, test: np.ndarray | None, seed: int) -> dict[str, np.ndarray]:
@@ -65,7 +66,8 @@ def main() -> None:
                 slice(MOST_UNLABELLED),
                 {"set": name, "seed": seed},
             )
-            for setting, fitted, scored in (("all rows", some, None), ("normal rows", train, test)):
+            settings = [("all rows", some, None)] if seed < UNLABELLED_SEEDS else []
+            for setting, fitted, scored in (*settings, ("normal rows", train, test)):
                 rows = fitted if scored is None else scored
                 detector.fit(X[fitted])
                 own = scored is None
