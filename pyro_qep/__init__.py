@@ -14,6 +14,7 @@ _HOMES = {
     "QExponentialReparam": "distributions",
     "QExponentialWalk": "distributions",
     "QExponentialProcess": "process",
+    "kfold": "diagnostics",
     "mcmc_to_arviz": "diagnostics",
     "smooth": "smoothing",
     "QEPLVMModel": "lvm",
@@ -33,7 +34,7 @@ _MODULES = ("anndata", "distributions", "kernels", "parts", "plots")
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from .diagnostics import mcmc_to_arviz  # noqa: F401
+    from .diagnostics import kfold, mcmc_to_arviz  # noqa: F401
     from .distributions import (  # noqa: F401
         MultivariateQExponential,
         QExponential,

@@ -12,7 +12,7 @@ from torch import nn
 from .data.arrays import Seed, TableLike
 from .diagnostics import INVARIANTS, convergence, problems, symmetry
 from .diagnostics.data import ArviZData
-from .diagnostics.draws import svi_to_arviz
+from .diagnostics.draws import latent_draws
 from .diagnostics.sampler import Sampler
 from .estimators import QEPLVM
 from .fit import options, prepare
@@ -172,8 +172,9 @@ def _agreement(part: pd.DataFrame) -> dict[str, float]:
 
 def _svi_invariants(lvm: QEPLVM, seed: int) -> dict[str, np.ndarray]:
     """As for NUTS, a fitted value is the mean of f given X, not a draw of f."""
-    found = (svi_to_arviz(lvm._fit, 1000, seed, warped=warped) for warped in (True, False))
-    X, pinned = (data.posterior["X"].to_numpy()[0] for data in found)
-    fitted = lvm.inverse_transform(np.vstack(pinned)).reshape(*X.shape[:2], -1)
+    fit = lvm._fit
+    pinned, moved = latent_draws(fit, 1000, seed)
+    X = fit.embedded(moved)
+    fitted = fit.decode(pinned.reshape(-1, pinned.shape[-1]))[0].reshape(*X.shape[:2], -1)
     noise = np.full(2, lvm.model_.noise.variance().item())
     return {"distance": symmetry.distances(X), "fitted": fitted, "noise": noise}

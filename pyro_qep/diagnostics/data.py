@@ -8,12 +8,15 @@ import pandas as pd
 from ..version import __version__
 
 ArviZData: TypeAlias = Any  #: its class depends on ArviZ's version
-_DIMS = {
+Dims = dict[str, tuple[str, ...]]
+_DIMS: Dims = {
     "X": ("row", "axis"),
     "fitted": ("row", "column"),
-    "lengthscale": ("rank",),
     "distance": ("pair",),
 }
+_LIBRARY = {"inference_library": "pyro_qep", "inference_library_version": __version__}
+_COPIES = 200
+_BLUR = 1e-7  # nats
 
 
 def _distinct(names: Any) -> np.ndarray:
@@ -32,8 +35,12 @@ def to_arviz(
     rows: Any,
     columns: Any,
     attrs: dict[str, Any],
+    dims: Dims,
 ) -> Any:
-    """``draws`` are [chain, draw, ...]. Among them, ``"Y"`` is the posterior predictive."""
+    """``draws`` are [chain, draw, ...]. Among them, ``"Y"`` is the posterior predictive.
+
+    :param dims: the names of a draw's first dimensions, where it has any.
+    """
     import xarray
 
     n_chains, n_draws, n_rows, n_axes = draws["X"].shape
@@ -49,10 +56,10 @@ def to_arviz(
     if "distance" in draws:
         pairs = zip(*np.triu_indices(n_rows, 1), strict=True)
         coords["pair"] = _distinct([f"{names[i]} to {names[j]}" for i, j in pairs])
-    attrs = attrs | {"inference_library": "pyro_qep", "inference_library_version": __version__}
+    attrs = attrs | _LIBRARY
 
     def dataset(variables: dict[str, tuple[tuple[str, ...], np.ndarray]]) -> Any:
-        used = {dim: coords[dim] for dims, _ in variables.values() for dim in dims}
+        used = {dim: coords[dim] for own, _ in variables.values() for dim in own if dim in coords}
         return xarray.Dataset(variables, used, attrs)
 
     sample, draws = ("chain", "draw"), dict(draws)
@@ -61,10 +68,33 @@ def to_arviz(
         "observed_data": dataset({"Y": (("row", "column"), observed)}),
         "sample_stats": dataset({name: (sample, value) for name, value in stats.items()}),
     }
-    if "log_likelihood" in draws:
-        groups["log_likelihood"] = dataset({"Y": ((*sample, "row"), draws.pop("log_likelihood"))})
-    posterior = {name: (sample + _DIMS.get(name, ()), value) for name, value in draws.items()}
+    posterior = {}
+    for name, value in draws.items():
+        known = (_DIMS | dims).get(name, ())
+        label = name.replace("/", ".")  # netCDF takes no slash.
+        rest = (f"{label}_dim_{i}" for i in range(len(known), value.ndim - 2))
+        posterior[label] = (*sample, *known, *rest), value
     return container({"posterior": dataset(posterior), **groups})
+
+
+def held_out_to_arviz(held_out: np.ndarray, fold: np.ndarray, rows: pd.Index | None) -> ArviZData:
+    """Rows' held-out log densities, such that ArviZ's leave-one-out gives them back.
+
+    They stand as a log likelihood that is the same in every draw, so no draw is reweighed. ArviZ
+    cannot fit a tail to equal weights, so the copies are spread evenly over 1e-7 nats either way.
+    """
+    import xarray
+
+    names = {"row": _distinct(range(len(fold)) if rows is None else rows)}
+    sample = {"chain": [0], "draw": np.arange(_COPIES)}
+    blur = np.linspace(-_BLUR, _BLUR, _COPIES)[None]
+    attrs = {"method": "k-fold", "note": "The draws are copies of constant_data.held_out."}
+    groups: dict[str, tuple[dict, dict]] = {
+        "posterior": ({"blur": (list(sample), blur)}, sample),
+        "log_likelihood": ({"Y": ([*sample, "row"], held_out + blur[..., None])}, sample | names),
+        "constant_data": ({"held_out": ("row", held_out), "fold": ("row", fold)}, names),
+    }
+    return container({n: xarray.Dataset(*parts, attrs | _LIBRARY) for n, parts in groups.items()})
 
 
 def container(groups: dict[str, Any]) -> Any:

@@ -9,7 +9,7 @@ from ..fit import Fit, options
 from ..inference.exact import POSTERIORS, DensePosterior, sample
 from ..lvm import QEPLVMGuide
 from . import symmetry
-from .data import ArviZData
+from .data import ArviZData, Dims
 from .draws import Draws, labelled
 
 
@@ -58,7 +58,8 @@ class Sampler:
         shift = not (target.kernel.free and model.decoder.linear)
         draws["X"] = symmetry.align(scaled, fit.embedding[0], shift)
         draws["distance"] = symmetry.distances(draws["X"])
-        return labelled(fit, draws, stats, fit.training, fit.row_names, method="NUTS")
+        dims: Dims = {"lengthscale": ("rank",)}
+        return labelled(fit, draws, stats, fit.training, fit.row_names, dims, method="NUTS")
 
 
 def _stacked(records: Sequence[Draws]) -> Draws:

@@ -423,7 +423,11 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         random_state: Seed = None,
         **side: object,
     ) -> ArviZData:
-        """Independent draws from the fitted guide as ArviZ data, for the training rows or for X."""
+        """Independent draws from the fitted guide as ArviZ data, for the training rows or for X.
+
+        The posterior also has q, the noise and the kernel's parameters, with approximate doubt.
+        There is no log likelihood: to compare models, use ``kfold``.
+        """
         table = None if X is None else self._table(X, **side)
         return svi_to_arviz(self._fit, num_samples, random_state, table, index_of(X))
 

@@ -39,17 +39,13 @@ def test_names_and_units(data):
     assert data.posterior["X"].dims == ("chain", "draw", "row", "axis")
     assert data.observed_data["Y"].sel(row="cell 3", column="b") == FRAME.loc["cell 3", "b"]
     assert rms(data.posterior_predictive["Y"].mean(["chain", "draw"]) - FRAME) < 2
-    assert -12 < data.log_likelihood["Y"].mean() < -4  # The true noise gives -5.7.
+    assert not hasattr(data, "log_likelihood")  # A row's latent has seen the row.
+    assert {"noise", "variance", "lengthscale"} <= set(data.posterior)
 
 
-def test_summary_loo_and_compare(data):
+def test_summary(data):
     summary = az.summary(data, var_names=["fitted"])
     assert float(summary["mean"].iloc[0]) == pytest.approx(FRAME.iloc[0, 0], abs=3)
-    worse = data.copy() if OLD else data.copy(deep=True)
-    worse.log_likelihood["Y"] = worse.log_likelihood["Y"] - 1
-    elpd = [az.loo(d).elpd_loo if OLD else az.loo(d).elpd for d in (data, worse)]
-    assert elpd[0] - elpd[1] == pytest.approx(10)
-    assert az.compare({"worse": worse, "ours": data}).index[0] == "ours"
 
 
 def test_plots_and_netcdf(data, tmp_path):
@@ -71,7 +67,6 @@ def test_svi_draws_are_not_dressed_as_chains():
     moves = X - lvm.embedding_
     unstretched = moves - design @ np.linalg.pinv(design) @ moves
     assert (unstretched.std(0) / lvm.embedding_std_).mean() == pytest.approx(1, abs=0.03)
-    assert not hasattr(fitted("joint").to_arviz(num_samples=2), "log_likelihood")
     repeated = quick(FRAME.set_axis(["same"] * 10), max_iter=5).to_arviz(num_samples=2)
     assert len(set(repeated.posterior["row"].values)) == 10
 

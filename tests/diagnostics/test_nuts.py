@@ -142,9 +142,6 @@ def test_a_rows_predictions_are_the_gps(generator):
     state = any_state(target, generator)
     point, draws = target.point(state), [target.describe(state, generator) for _ in range(2000)]
     C, K = point.covariance, point.covariance - np.diag(point.noise)
-    whole = stats.multivariate_normal(cov=C).logpdf(Y.T).sum()
-    rest = stats.multivariate_normal(cov=C[1:, 1:]).logpdf(Y[1:].T).sum()
-    assert draws[0]["log_likelihood"][0] == pytest.approx(whole - rest)
     mean = K @ np.linalg.solve(C, Y)
     np.testing.assert_allclose(draws[0]["fitted"], mean)
     squares = [(draw["Y"] - mean)[0, 0] ** 2 for draw in draws]

@@ -65,10 +65,8 @@ class RowwisePosterior(DensePosterior):
         noise = point.noise
         values, vectors = np.linalg.eigh(np.diag(noise) - noise[:, None] * inverse * noise)
         F = fitted + vectors * np.sqrt(values.clip(0)) @ generator.standard_normal(fitted.shape)
-        own = inverse.diagonal()[:, None]  # Each row given all the others is Gaussian.
-        cells = np.log(own) - radial.LOG_2PI - (inverse @ self.Y) ** 2 / own
         replicate = F + self.noise_draw(generator) * np.exp(point.logs[0] / 2)
-        return {"Y": replicate, "log_likelihood": cells.sum(-1) / 2}
+        return {"Y": replicate}
 
 
 #: By the coupling's name. Each takes ``(Y, n_axes, q, latent_q, kernel)``.

@@ -74,7 +74,7 @@ class DensePosterior(ABC):
     def predictions(
         self, point: Point, inverse: Array, fitted: Array, generator: np.random.Generator
     ) -> dict[str, Array]:
-        """A replicate ``"Y"``, and each row's ``"log_likelihood"`` if it has one."""
+        """A replicate ``"Y"``."""
 
     def precisions(self, extra: Array) -> tuple[Any, float, Callable[[Array], Array]]:
         """The rows' log precisions, the log density of ``extra``, and the way back to it."""
