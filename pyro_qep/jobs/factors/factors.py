@@ -33,7 +33,7 @@ class Factors:
     Each points the way in which its strongest columns rise.
 
     :param rotation: ``"oblique"`` lets factors be correlated, and ``"orthogonal"`` does not.
-    :param q: the shape of the prior on the columns' slopes, in (0, 2]. At 2 it prefers nothing.
+    :param q: the shape of the prior on the columns' slopes, in (0, 2]. At 2 it favours no zeros.
 
     :ivar scores, std: rows by factors. Each factor has mean 0 and variance 1.
     :ivar loadings: columns by factors: by how many of its standard deviations a column moves with

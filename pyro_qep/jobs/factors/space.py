@@ -11,7 +11,7 @@ from .layout import layout
 _STEP = 0.01  # of a finite difference, in deviations
 _CELLS = 2**19  # of the rows at which slopes are taken
 _MOST_TERMS = 1000  # columns in the penalty
-_LEAST_WORTH = 0.25  # columns, for a direction to be rotated
+_FAINT = 0.01, 2  # A direction is minor below this share of the terms, and below this many.
 
 
 class Space:
@@ -83,7 +83,7 @@ class Space:
             return turn, 0
         worth, axes = np.linalg.eigh(self.grams(self.slopes[:size]).sum(0))
         turn[:size, :size] = axes[:, ::-1]
-        return turn, int((worth > _LEAST_WORTH).sum())
+        return turn, int((worth > min(_FAINT[0] * worth.sum(), _FAINT[1])).sum())
 
 
 def differences(outputs: np.ndarray) -> np.ndarray:
