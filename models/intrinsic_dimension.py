@@ -1,53 +1,63 @@
-"""Does the default fit, with ten axes, find the dimension of a known manifold?"""
+"""``dimension_`` on shapes and images of known dimension, beside other estimators.
 
-from functools import partial
+The peers need scikit-dimension. They see standardised columns, or the images as they are.
+"""
 
-import matplotlib.pyplot as plt
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import dimensions
 import numpy as np
-from common import Results, fit, parser, start_alone
-from manifolds import roll, smooth
-from scipy.stats import spearmanr
-
-from pyro_qep import plots
-
-ROLLS = {
-    "Swiss roll": roll,
-    "roll with a hole": partial(roll, hole=True),
-    "roll turned into 10 columns": partial(roll, n_columns=10),
-}
+import pandas as pd
+from common import Results, fit, locate, parser
+from sklearn.decomposition import PCA
 
 
-def along(points: np.ndarray, position: np.ndarray) -> float:
-    """The best rank correlation of one of the first two axes with the position along the roll."""
-    return max(abs(spearmanr(axis, position).statistic) for axis in points.T[:2])
+def cases(data: Path, seed: int, n_rows: int) -> Iterator[tuple[dict, np.ndarray]]:
+    for name, size in dimensions.SHAPES:
+        table, notes = dimensions.table(name, size, seed, n_rows)
+        yield {"kind": "tables", "name": name, "truth": size} | notes, table
+    for name in dimensions.SCENES:
+        images, size = dimensions.images(name, seed)
+        yield {"kind": "images", "name": name, "truth": size}, images
+    duck = pd.read_csv(locate(data, "coil_duck.csv")).drop(columns="angle").to_numpy(float)
+    yield {"kind": "images", "name": "the duck", "truth": 1}, duck
+
+
+def peers(table: np.ndarray) -> dict[str, float]:
+    from skdim import id
+
+    found = {
+        name: getattr(id, name)().fit(table).dimension_ for name in ("TwoNN", "MLE", "FisherS")
+    }
+    tall = len(table) >= table.shape[1]
+    return found | {"PCA's mle": PCA("mle").fit(table).n_components_ if tall else np.nan}
 
 
 def main() -> None:
-    arguments = parser(__doc__, seeds=10, data=False).parse_args()
-    results = Results(arguments.out, "intrinsic_dimension")
-    cases = {name: (make, 2) for name, make in ROLLS.items()}
-    cases |= {f"smooth, {k} dimensions": (partial(smooth, k), k) for k in (1, 3, 5)}
-    for name, (make, size) in cases.items():
-        for seed in range(arguments.seeds if name in ROLLS else min(arguments.seeds, 5)):
-            table, truth = make(seed)
-            lvm, start = (
-                fit(table, seed),
-                start_alone("isomap", table, 10),
-            )
-            run = {"data": name, "seed": seed, "active axes": lvm.n_active_dims_}
-            run["axes of the start"] = start.shape[1]
-            found = lvm.n_active_dims_ == size
-            if name in ROLLS:
-                run["correlation"] = along(lvm.embedding_, truth)
-                run["correlation of the start"] = along(start, truth)
-                found = found and run["correlation"] > 0.99
-            results.add(run | {"found": found})
-            if name == "roll with a hole" and seed == 0:
-                figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
-                plots.latent(lvm, truth, ax=left)
-                plots.relevance(lvm, ax=right)
-                figure.savefig(arguments.out / "intrinsic_dimension.png", dpi=90)
-    print(results.summarise("data").groupby("data")["found"].agg(["sum", "count"]))
+    options = parser(__doc__, seeds=2)
+    options.add_argument("--first", type=int, default=1, help="seed; the rule was set on 0")
+    options.add_argument("--rows", type=int, default=400, help="of each table")
+    options.add_argument("--kinds", nargs="+", default=["tables", "images"])
+    arguments = options.parse_args()
+    results = Results(arguments.out, f"intrinsic_dimension_{arguments.rows}")
+    warnings.simplefilter("ignore")
+    for seed in range(arguments.first, arguments.first + arguments.seeds):
+        for case, table in cases(arguments.data, seed, arguments.rows):
+            if case["kind"] not in arguments.kinds:
+                continue
+            lvm = fit(table, seed)
+            lowest, highest = lvm.dimension_range_
+            found = {"dimension_": lvm.dimension_, "n_active_dims_": lvm.n_active_dims_}
+            found |= peers(table / table.std(0) if case["kind"] == "tables" else table)
+            results.add(case | {"seed": seed, "lowest": lowest, "highest": highest} | found)
+    runs = pd.DataFrame(results.runs)
+    right = runs[list(found)].round().eq(runs["truth"], axis=0)
+    right["covered"] = runs["truth"].between(runs["lowest"], runs["highest"])
+    by = [runs["kind"], runs["seed"]]
+    print(right.assign(of=1).groupby(by).sum().to_string())
+    print("median width", (runs["highest"] - runs["lowest"]).groupby(by).median().to_dict())
 
 
 if __name__ == "__main__":

@@ -33,9 +33,11 @@ def pool(
         raise ValueError("estimates must be finite, and variances finite and not negative")
     if not (df > 0 and 0 < level < 1):
         raise ValueError(f"df must be positive and level between 0 and 1, not {df} and {level}")
-    mean, added = found.mean(), (1 + 1 / count) * found.var()
+    mean = found.mean()
+    added = (1 + 1 / count) * found.var()
     total = within.mean() + added
-    share, error = (added / total).fillna(0), np.sqrt(total)
+    share = (added / total).fillna(0)
+    error = np.sqrt(total)
     observed = df * (1 - 2 / (df + 3)) * (1 - share) if np.isfinite(df) else np.inf
     # With no variance within, that rule would leave no freedom, where the tables have their own.
     freedom = (1 / (share**2 / (count - 1) + 1 / observed)).where(share < 1, count - 1)
