@@ -77,7 +77,9 @@ def fit(table: np.ndarray, seed: int, side: dict | None = None, **options: objec
 
 def start_alone(name: str, table: np.ndarray, n_axes: int, seed: int = 0) -> np.ndarray:
     """The coordinates that a fit starts from; of Isomap's two forms, the one with fewer axes."""
-    return [*layouts.candidates(name, table.astype(float), n_axes, seed).values()][-1]
+    table = table.astype(float)
+    few = layouts.unrolled(table, n_axes, seed) if name == "isomap" else None
+    return layouts.candidate(name, table, n_axes, seed) if few is None else few
 
 
 def neighbours(points: np.ndarray) -> np.ndarray:
