@@ -3,13 +3,20 @@ VENV ?= .venv
 DATA ?= data
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs tutorials test-arviz1 test-lowest bench
+.PHONY: demo test test-browser lint docs tutorials test-arviz1 test-lowest bench
 
 demo: $(VENV)/ready
 	$(BIN)/pyro-qep demo --out demo
 
 test: $(VENV)/ready
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+# The report's page in Chromium, which is taken from PATH. Only root can have it installed here.
+test-browser: $(VENV)/ready
+	command -v chromium >/dev/null || { test "$$(id -u)" = 0 && apt-get update -qq && \
+		apt-get install -y -qq --no-install-recommends chromium >/dev/null; } || \
+		{ echo "chromium is not on PATH. On Debian: sudo apt-get install chromium" >&2; exit 1; }
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q tests/browser
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check .

@@ -4,9 +4,11 @@ import pandas as pd
 import pytest
 from helpers import curve, fitted, quick
 from matplotlib.collections import EllipseCollection
+from matplotlib.text import Text
 from scipy import stats
 
 from pyro_qep import plots
+from pyro_qep.plots.space import draw_rows
 
 
 @pytest.fixture
@@ -29,10 +31,42 @@ def test_latent_shows_labels_as_typed_and_true_spreads(ax):
         t.get_parse_math() for t in texts
     )
     (ellipses,) = (c for c in ax.collections if isinstance(c, EllipseCollection))
-    np.testing.assert_allclose(
-        np.sort(ellipses.get_widths()), np.sort(4 * lvm.embedding_std_[:, 0])
-    )
+    rows = [np.abs(lvm.embedding_ - centre).sum(1).argmin() for centre in ellipses.get_offsets()]
+    assert len(rows) >= 3
+    np.testing.assert_allclose(ellipses.get_widths(), 4 * lvm.embedding_std_[rows, 0])
     assert len(ax.images) == 1
+
+
+@pytest.mark.parametrize("spread", [0.05, 0.1, 0.2])
+def test_rings_leave_the_points_in_view(ax, spread):
+    points = np.random.default_rng(0).normal(size=(500, 2))
+    count = draw_rows(ax, points, np.full((500, 2), spread), None, {})
+    assert count >= 3
+    assert count * np.pi * (2 * spread) ** 2 <= np.ptp(points, axis=0).prod() / 5
+
+
+def test_names_of_rows_and_labels_never_overlap(ax):
+    points = np.random.default_rng(0).normal(size=(240, 2))
+    points[:25] *= 0.01
+    names = {row: f"sample ${row}$" for row in range(25)}
+    draw_rows(ax, points, np.zeros((240, 2)), [f"type {i % 12}" for i in range(240)], names)
+    ax.figure.canvas.draw()
+    boxes = [Text.get_window_extent(text) for text in ax.texts]
+    assert {text.get_text() for text in ax.texts} > set(names.values())
+    assert len(boxes) == 37
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 37
+    assert all(ax.bbox.contains(*corner) for box in boxes for corner in box.corners())
+
+
+def test_no_two_labels_look_alike(ax):
+    plots.latent(fitted(), [f"n{i % 60}" for i in range(120)], ax=ax)
+    assert len({(h.get_color(), h.get_marker()) for h in ax.get_legend().legend_handles}) == 60
+
+
+def test_amounts_with_gaps_get_a_colour_bar(ax):
+    plots.latent(fitted(), np.r_[np.nan, np.arange(119.0)], ax=ax)
+    assert ax.get_legend() is None
+    assert len(ax.figure.axes) == 2
 
 
 def test_many_labels_are_capped(ax):

@@ -4,7 +4,6 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from functools import cache, partial
 
 from .parser import make_parser
 
@@ -15,15 +14,21 @@ def say(kind: str, message: object) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(argv)
+    arguments.warnings = []  # those given so far, which the report repeats
+
+    def warn_once(message: str) -> None:
+        if message not in arguments.warnings:
+            arguments.warnings.append(message)
+            say("warning", message)
+
     try:
-        from . import commands, detect, impute
+        from . import commands, detect, impute, report
 
         with warnings.catch_warnings():
-            warn_once = cache(partial(say, "warning"))
             warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
             warnings.filterwarnings("ignore", category=FutureWarning)
-            home = {"detect": detect, "impute": impute}.get(arguments.command, commands)
-            getattr(home, arguments.command)(arguments)
+            homes = {"detect": detect, "impute": impute, "report": report}
+            getattr(homes.get(arguments.command, commands), arguments.command)(arguments)
     except BrokenPipeError:  # As in "pyro-qep transform ... | head".
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

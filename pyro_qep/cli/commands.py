@@ -1,4 +1,4 @@
-"""One function a command. ``impute`` and ``detect`` have files of their own."""
+"""One function a command. ``impute``, ``detect`` and ``report`` have files of their own."""
 
 import os
 import shlex
@@ -58,13 +58,14 @@ def _fit_and_write(
         torch.distributed.destroy_process_group()
         if rank:
             return
-    results.write_fit(lvm, data, arguments.out, seconds, image_shape, arguments.save_data)
+    results.write_fit(lvm, data, arguments, seconds, image_shape)
     print(
         f"The table has {lvm._fit.derived(dimension)}.\n"
         f"{lvm.n_active_dims_} of {lvm.n_components} axes active ({lvm._fit.describe_axes()}), "
         f"q = {lvm.q_:.2f}, "
         f"{lvm.n_iter_} steps in {seconds:.1f} s.\n"
-        f"Wrote {', '.join(results.FIT_FILES)} to {arguments.out}"
+        f"Wrote {', '.join(results.FIT_FILES)} to {arguments.out}.\n"
+        f"Open {arguments.out / 'report.html'} in a browser."
     )
 
 

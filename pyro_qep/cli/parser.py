@@ -144,6 +144,23 @@ def _side_options(command: argparse.ArgumentParser, *names: str, covariates: boo
         add(flag(name), metavar="NAME", help=_SIDE[name])
 
 
+def _axes(text: str) -> str | list[str]:
+    names = [part.strip() for part in text.split(",")]
+    if text != "map" and len(names) != 2:
+        raise argparse.ArgumentTypeError(f"must be map, or two like z1,z3 or f1,f2, not {text!r}")
+    return text if text == "map" else [f"z{name}" if name.isdecimal() else name for name in names]
+
+
+def _figure_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("the figures").add_argument
+    several: dict[str, Any] = {"action": "append", "default": [], "metavar": "NAMES"}
+    shown = "what to colour by, a figure for each: any columns, doubt or oddness"
+    add("--label", dest="labels", **several, help=shown)
+    add("--axes", type=_axes, metavar="A,B", help="map, or two axes or factors: z1,z3 or f1,f2")
+    add("--name-rows", **several, help="rows to name in the figures, by name or by number from 1")
+    add("--format", choices=("pdf", "svg", "png"), default="png", help="(default: png)")
+
+
 def _character(text: str) -> str:
     text = {"tab": "\t", r"\t": "\t", "space": " "}.get(text, text)
     if len(text) != 1:
@@ -213,6 +230,12 @@ def make_parser() -> argparse.ArgumentParser:
     transform.add_argument("model", type=Path, metavar="MODEL", help="a model.qep")
     _table_options(transform, choose=False)
     _side_options(transform, *_SIDE, covariates=False)
+
+    report = command("report", "draw the page and the figures from a fitted model and a table", "")
+    report.add_argument("model", type=Path, metavar="MODEL", help="a model.qep")
+    _figure_options(report)
+    _table_options(report, choose=False)
+    _side_options(report, *_SIDE, covariates=False)
 
     impute = command("impute", "fill a table's gaps; with --out, also write their spreads")
     impute.add_argument("model", type=Path, nargs="?", metavar="MODEL", help="(default: fit one)")

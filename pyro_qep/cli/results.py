@@ -4,9 +4,9 @@ import json
 import os
 import shutil
 import tempfile
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data.table import read
 from ..estimators import QEPLVM
+from ..text import warn
 from ..version import __version__
 from . import inputs
 from .tables import Dataset, beside, write_table
 
-FIT_FILES = ("embedding.csv", "model.qep", "outliers.csv", "report.png", "summary.json")
-MOST_SCORED_ROWS = 20_000
+FIT_FILES = (
+    "embedding.csv",
+    "factors.csv",
+    "loadings.csv",
+    "model.qep",
+    "outliers.csv",
+    "report.html",
+    "report.png",
+    "summary.json",
+)
 
 
 def check_target(path: Path | None, *sources: Path | None) -> None:
@@ -90,20 +98,20 @@ def embedding_table(data: Dataset, mean: np.ndarray, *std_and_map: np.ndarray) -
 def write_fit(
     lvm: QEPLVM,
     data: Dataset,
-    folder: Path,
+    arguments: Namespace,
     seconds: float,
     image_shape: tuple[int, int] | None,
-    with_data: bool,
 ) -> None:
     """If the report fails or is interrupted, the model is kept, and replaces no earlier one."""
+    folder = arguments.out
     try:
         with staged(folder) as scratch:
-            lvm.save(scratch / "model.qep", data=with_data)
-            _write_results(lvm, data, scratch, seconds, image_shape)
+            lvm.save(scratch / "model.qep", data=arguments.save_data)
+            _write_results(lvm, data, arguments, scratch, seconds, image_shape)
     except (Exception, KeyboardInterrupt) as error:
         earlier = any((folder / name).exists() for name in FIT_FILES)
         path = unused(folder / ("unreported.qep" if earlier else "model.qep"))
-        lvm.save(path, data=with_data)
+        lvm.save(path, data=arguments.save_data)
         kept = f"while the results were written. The fitted model is kept in {path}"
         if isinstance(error, KeyboardInterrupt):
             raise KeyboardInterrupt(kept) from None
@@ -111,25 +119,31 @@ def write_fit(
 
 
 def _write_results(
-    lvm: QEPLVM, data: Dataset, scratch: Path, seconds: float, image_shape: tuple[int, int] | None
+    lvm: QEPLVM,
+    data: Dataset,
+    arguments: Namespace,
+    scratch: Path,
+    seconds: float,
+    image_shape: tuple[int, int] | None,
 ) -> None:
-    from ..plots.report import fit_report
+    from ..reports import Report
+    from ..reports.findings import Findings
+    from .metadata import described
 
-    n_rows = len(lvm.embedding_)
-    rows = np.unique(np.linspace(0, n_rows - 1, min(n_rows, MOST_SCORED_ROWS)).astype(int))
-    framed = isinstance(data.values, pd.DataFrame)
-    some = data.values.iloc[rows] if framed else read(data.values, rows)
-    by_row, by_cell = lvm.outlier_scores(
-        inputs.table(replace(data, values=some)), **data.given(rows)
-    )
+    table = lvm._fit.read(inputs.table(data), **data.given())
+    metadata = described(data)
+    found = Findings(lvm, table, metadata.frame, metadata.names, first=1, trained=True)
+    for message in found.warnings:
+        warn(message)
+    factors = found.factors
     names = np.array(data.column_names())
-    filled = np.nan_to_num(by_cell)
-    odd = {"row": rows + 1, "row_score": by_row, "worst_column": names[filled.argmax(1)]}
-    odd["worst_cell_score"] = filled.max(1)
+    filled = np.nan_to_num(found.surprise)
+    odd = {"row": found.numbers, "row_score": found.oddness}
+    odd |= {"worst_column": names[filled.argmax(1)], "worst_cell_score": filled.max(1)}
     summary = {
         "dimension": lvm.dimension_,
         "dimension_range": lvm.dimension_range_,
-        "n_rows": n_rows,
+        "n_rows": len(table),
         "n_columns": lvm.n_features_in_,
         "n_active_dims": lvm.n_active_dims_,
         "axis_kinds": dict(zip(lvm.get_feature_names_out(), lvm.axis_kinds_, strict=True)),
@@ -150,14 +164,21 @@ def _write_results(
         "label": data.label,
         "columns": data.names,
         "left_out": data.left_out,
+        "factors": json.loads(factors.summary.drop(columns="strongest").to_json(orient="index")),
+        "warnings": arguments.warnings,
     }
-    labels = None if data.label is None else data.side[data.label]
     embedding = embedding_table(data, lvm.embedding_, lvm.embedding_std_, lvm.map_)
     if hasattr(lvm, "jump_proba_"):
         embedding = beside(embedding, pd.DataFrame({"jump_proba": lvm.jump_proba_}))
     write_table(embedding, scratch / "embedding.csv")
-    side = data.side.iloc[rows].reset_index(drop=True)
+    side = data.side.iloc[found.rows].reset_index(drop=True)
     write_table(beside(side, pd.DataFrame(odd)), scratch / "outliers.csv")
-    cells = pd.DataFrame(by_cell, row_names(data)[rows], names)
-    fit_report(lvm, labels, by_row, cells, image_shape).savefig(scratch / "report.png")
+    scores = pd.concat([factors.scores, factors.std.add_suffix("_std")], axis=1)
+    write_table(beside(data.side, scores.reset_index(drop=True)), scratch / "factors.csv")
+    loadings = factors.loadings.set_axis(names).reset_index(names="column")
+    write_table(loadings, scratch / "loadings.csv")
+    title = arguments.table.name if "table" in arguments else "Handwritten digits"
+    made = Report(found, title, metadata.labels, shape=image_shape, warnings=arguments.warnings)
+    made.save(scratch / "report.html")
+    made.save(scratch / "report.png")
     write_json(summary, scratch / "summary.json")

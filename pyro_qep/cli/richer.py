@@ -24,7 +24,7 @@ def roles(arguments: Namespace, model: Any = None) -> Roles:
     """Which columns are what: as the flags say or, for a fitted model, as they were in training."""
     given = vars(arguments)
     found = Roles(given.get("columns"), arguments.drop, arguments.id, given.get("label"))
-    found.censoring = given.get("command") in ("fit", "transform", "impute")
+    found.censoring = given.get("command") in ("fit", "transform", "impute", "report")
     # A row that is only judged harms no other, and a detector is there to find odd values.
     found.any_cells = given.get("command") == "detect"
     found.any_rows = given.get("command") in ("detect", "transform", "predict")

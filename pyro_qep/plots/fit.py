@@ -25,7 +25,7 @@ def relevance(lvm: QEPLVM, *, ax: Axes | None = None) -> Axes:
         bar.set_facecolor("0.7")
     ax.axhline(ACTIVE_NATS, color="0.3", linestyle=":")
     step = -(-len(names) // 12)
-    ax.set_xticks(range(0, len(names), step), names[::step])
+    ax.set_xticks(range(0, len(names), step), names[::step], size=8)
     ax.set(
         ylabel="relevance (nats a row)", title=f"{lvm.n_active_dims_} of {len(names)} axes active"
     )
@@ -67,6 +67,7 @@ def loadings(lvm: QEPLVM, n_columns: int = 20, *, ax: Axes | None = None) -> Axe
     names = [plain(name) for name in lvm._fit.schema.labels[chosen]]
     ax.set_yticks(np.arange(len(chosen)) + 0.5, names, rotation=0, size=8)
     ax.set(title="Columns that drive each axis", xlabel="axis, and its share of the variance")
+    ax.set_ylabel(_some_of(len(chosen), len(found)), size=8)
     return ax
 
 
@@ -106,7 +107,12 @@ def distrusted(
     heads = [plain(name) for name in cells]
     ax.set_xticks(np.arange(len(heads)) + 0.5, heads, rotation=60, ha="right", size=8)
     ax.set(ylabel="row (its score)", title="Most distrusted rows")
+    ax.set_xlabel(_some_of(len(heads), by_cell.shape[1]), size=8)
     return ax
+
+
+def _some_of(shown: int, count: int) -> str:
+    return f"{shown} of {count:,} columns" if shown < count else ""
 
 
 def validation(

@@ -1,18 +1,28 @@
-"""Axes, colours for any number of labels, and legends that show them as typed."""
+"""Axes, colours and markers for any number of labels, and legends that show them as typed."""
 
 import math
 import re
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from ..data import frames
+
 MOST_LABELS = 60
+FEW_LEVELS = 12  # distinct whole numbers, up to which they are labels and not amounts
+MOST_NAMES = 50  # of rows, in one picture
+#: Okabe and Ito's colours for colour-blind readers, with a darker yellow, and two of Tol's. Their
+#: number and the markers' have no common factor, so each of ``MOST_LABELS`` has a pair of its own.
+PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#222222"]
+PALETTE += ["#c7b800", "#882255", "#332288"]
+MARKERS = "osD^Pv*"
 _LONGEST = 36
-_GREY = (0.7, 0.7, 0.7)
+GREY = "#b3b3b3"
 
 
 def axes_or_new(ax: Axes | None, size: tuple[float, float] = (6, 4)) -> Axes:
@@ -36,30 +46,36 @@ def literal(text: Any, label: object) -> None:
 
 def plain(name: object) -> str:
     """Tick labels are rebuilt at each draw, so their dollars are escaped instead."""
-    return str(name)[:24].replace("$", r"\$")
+    text = str(name)
+    return (text if len(text) <= 24 else text[:23] + "…").replace("$", r"\$")
 
 
-def _natural(name: str) -> list[Any]:
+def natural(name: str) -> list[Any]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d{1,18})", name))]
 
 
-def colours(labels: Any) -> tuple[np.ndarray, dict[str, Any]]:
-    """Each point's name, and each name's colour. Rare labels past the limit become one."""
-    given = pd.Series(np.asarray(labels, dtype=object))
-    names = given.where(given.notna() & (given != ""), "(missing)").astype(str)
-    counts = names.value_counts()
-    levels = sorted(counts.index[:MOST_LABELS], key=_natural)
-    palette = sns.color_palette("tab10" if len(levels) <= 10 else "husl", len(levels))
-    if len(levels) > 10:  # Neighbours in the legend differ in lightness too.
-        palette = [tuple(c * (1, 0.6)[i % 2] for c in rgb) for i, rgb in enumerate(palette)]
-    found = dict(zip(levels, palette, strict=True))
-    if len(counts) > MOST_LABELS:
-        names, found["(other)"] = names.where(names.isin(levels), "(other)"), _GREY
-    return names.to_numpy(), found
+def styles(labels: pd.Series) -> tuple[np.ndarray, dict[str, tuple[str, str]]]:
+    """Each point's name, and each name's colour and marker. Rare labels past the limit are one."""
+    missing = labels.isna() | (labels.astype(object) == "")
+    names = pd.Series([str(frames.plain(label)) for label in labels[~missing]], dtype=object)
+    levels = sorted(names.value_counts().index[:MOST_LABELS], key=natural)
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        declared = [str(level) for level in frames.declared_levels(labels)]
+        levels.sort(key=declared.index)
+    found = dict(zip(levels, zip(cycle(PALETTE), cycle(MARKERS)), strict=False))
+    shown = np.full(len(labels), "(missing)", object)
+    shown[~missing] = names.where(names.isin(levels), "(other)")
+    rest = {"(other)": (GREY, "s"), "(missing)": (GREY, "P")}
+    return shown, found | {name: style for name, style in rest.items() if name in shown}
 
 
-def legend(ax: Axes, palette: dict[str, Any], title: object = None) -> None:
-    marks = [Line2D([], [], marker="o", linestyle="", color=c) for c in palette.values()]
+def legend(
+    ax: Axes, palette: Mapping[str, Any], title: object = None, markers: Sequence[str] = "o"
+) -> None:
+    marks = [
+        Line2D([], [], marker=marker, linestyle="", color=colour)
+        for colour, marker in zip(palette.values(), cycle(markers))
+    ]
     box = ax.legend(
         marks,
         ["x"] * len(marks),

@@ -1,21 +1,27 @@
 """The latent space."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
-from matplotlib.patheffects import withStroke
+from matplotlib.colors import to_rgba_array
+from matplotlib.dates import DateFormatter, date2num
+from matplotlib.markers import MarkerStyle
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.validation import check_is_fitted
 
+from ..data.arrays import to_numpy
 from ..estimators import QEPLVM
 from ..jobs.map import Map
-from .labels import MOST_LABELS, axes_or_new, axis_name, colours, legend, literal
+from . import labels as marks
+from .labels import axes_or_new, axis_name, legend, literal
+from .names import Names
 
-_MOST_ELLIPSES = 500
+_MOST_RINGS = 30
+_RINGED = 0.2  # of the picture, which the rings may cover
 
 
 def plane(lvm: QEPLVM, axes: tuple[int, int], first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -42,30 +48,29 @@ def latent(
     *,
     axes: tuple[int, int] | None = None,
     background: bool = True,
+    names: Mapping[int, object] | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Two axes of ``embedding_``, with ellipses of two standard deviations on up to 500 rows.
+    """Two axes of ``embedding_``, with rings of two standard deviations round a few rows.
 
     The background is darker where the decoder's predictive spread is larger. If only one axis is
     active, it is drawn against the row number. If more than two are, and no ``axes`` are named,
     this draws the map.
+
+    :param names: to write beside rows, by their positions.
     """
     check_is_fitted(lvm)
     if axes is None and lvm.n_active_dims_ > 2:
-        return overview(lvm, labels, ax=ax)
+        return overview(lvm, labels, names=names, ax=ax)
     axes = (0, 1) if axes is None else axes
     mean, std, n_rows = lvm.embedding_, lvm.embedding_std_, len(lvm.embedding_)
-    if labels is not None and len(labels) != n_rows:
-        raise ValueError(f"there are {len(labels)} labels for {n_rows} rows")
     if flat := tuple(axes) == (0, 1) and (mean.shape[1] == 1 or lvm.n_active_dims_ == 1):
         points, sizes = np.c_[mean[:, 0], np.arange(n_rows)], np.c_[std[:, 0], np.zeros(n_rows)]
     else:
         axes = checked_axes(lvm, axes)
         points, sizes = mean[:, axes], std[:, axes]
     ax = axes_or_new(ax, (7.5, 5.5))
-    tints, order = _scatter(ax, labels, points)
-    some = order[:_MOST_ELLIPSES]
-    _ellipses(ax, points[some], 4 * sizes[some], tints[some])
+    draw_rows(ax, points, sizes, labels, names or {})
     if background and not flat:
         _decoder_spread(ax, lvm, axes)
     ax.set(
@@ -75,66 +80,107 @@ def latent(
     return ax
 
 
-def overview(lvm: QEPLVM, labels: Any = None, *, ax: Axes | None = None) -> Axes:
-    """``map_``: all axes in one picture, with ellipses of one standard deviation on some rows."""
+def overview(
+    lvm: QEPLVM,
+    labels: Any = None,
+    *,
+    names: Mapping[int, object] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """``map_``: all axes in one picture, with rings and ``names`` as in ``latent``."""
     places = lvm.map_
-    if labels is not None and len(labels) != len(places):
-        raise ValueError(f"there are {len(labels)} labels for {len(places)} rows")
-    tints, order = _scatter(ax := axes_or_new(ax, (7.5, 5.5)), labels, places)
-    some = order[: _MOST_ELLIPSES // 10]
-    spreads = lvm._fit.derived(Map).chart.spreads(lvm.embedding_[some], lvm.embedding_std_[some])
-    _ellipses(ax, places[some], 2 * spreads, tints[some])
+    some = _shuffled(len(places))[:_MOST_RINGS]
+    spreads = np.zeros_like(places)
+    chart = lvm._fit.derived(Map).chart
+    spreads[some] = chart.spreads(lvm.embedding_[some], lvm.embedding_std_[some])
+    ax = axes_or_new(ax, (7.5, 5.5))
+    draw_rows(ax, places, spreads, labels, names or {})
     ax.set(xticks=[], yticks=[], xlabel="map1", ylabel="map2")
     return ax
 
 
-def _ellipses(ax: Axes, points: np.ndarray, widths: np.ndarray, tints: np.ndarray) -> None:
-    ellipses = EllipseCollection(
-        widths[:, 0],
-        widths[:, 1],
-        np.zeros(len(points)),
-        units="xy",
-        offsets=points,
-        offset_transform=ax.transData,
-        facecolors=np.c_[tints, np.full(len(points), 0.12)],
-        edgecolors=np.c_[tints, np.full(len(points), 0.35)],
-        linewidths=0.5,
-    )
-    ax.add_collection(ellipses, autolim=False)
-
-
-def _scatter(ax: Axes, labels: Any, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def draw_rows(
+    ax: Axes, points: np.ndarray, spreads: np.ndarray, labels: Any, names: Mapping[int, object]
+) -> int:
+    """Points, their key and some names. Returns how many rows, taken at random, have a ring."""
     n_rows = len(points)
-    tints = _tints(ax, labels, points)
-    order = np.random.default_rng(0).permutation(n_rows)  # No label hides the others.
-    style = {"s": np.clip(8000 / n_rows, 0.6, 22), "linewidth": 0, "rasterized": n_rows > 5000}
-    sns.scatterplot(x=points[order, 0], y=points[order, 1], ax=ax, legend=False, **style)
-    ax.collections[-1].set(facecolor=tints[order], zorder=2)
-    return tints, order
+    if labels is not None and len(labels) != n_rows:
+        raise ValueError(f"there are {len(labels)} labels for {n_rows} rows")
+    if len(names) > marks.MOST_NAMES or not all(0 <= row < n_rows for row in names):
+        raise ValueError(f"names takes up to {marks.MOST_NAMES} rows, from 0 to {n_rows - 1}")
+    texts = Names(ax)
+    tints, markers = _styled(ax, labels, points, texts)
+    for row, name in names.items():
+        texts.add(name, points[row], beside=True)
+    order = _shuffled(n_rows)  # No label hides the others.
+    size = np.clip(12000 / n_rows, 0.6, 22)
+    x, y = points[order].T
+    dots = ax.scatter(x, y, size, tints[order], linewidths=0, rasterized=n_rows > 5000)
+    shapes = {marker: MarkerStyle(marker) for marker in set(markers)}
+    paths = {name: own.get_path().transformed(own.get_transform()) for name, own in shapes.items()}
+    dots.set(zorder=2, paths=[paths[m] for m in (markers[order] if len(paths) > 1 else paths)])
+
+    some = order[:_MOST_RINGS]
+    shares = 4 * spreads[some] / np.ptp(points, axis=0).clip(1e-300)
+    covered = np.cumsum(np.pi / 4 * shares.clip(max=1).prod(1))
+    some = some[: max(np.searchsorted(covered, _RINGED), 3)]
+    rings = EllipseCollection(
+        4 * spreads[some, 0],
+        4 * spreads[some, 1],
+        np.zeros(len(some)),
+        units="xy",
+        offsets=points[some],
+        offset_transform=ax.transData,
+        facecolors="none",
+        edgecolors=tints[some],
+        linewidths=0.7,
+        alpha=0.7,
+    )
+    ax.add_collection(rings, autolim=False)
+    return len(some)
 
 
-def _tints(ax: Axes, labels: Any, points: np.ndarray) -> np.ndarray:
-    """Each point's colour, [N, 3]; also draws the key."""
+def _shuffled(n_rows: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(n_rows)
+
+
+def _styled(
+    ax: Axes, labels: Any, points: np.ndarray, texts: Names
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's colour, [N, 4], and its marker; also draws the key."""
+    discs = np.full(len(points), "o")
     if labels is None:
-        return np.tile(sns.color_palette("tab10")[0], (len(points), 1))
-    title = getattr(labels, "name", None)
-    numbers = pd.to_numeric(pd.Series(np.asarray(labels, dtype=object)), errors="coerce")
-    if numbers.notna().all() and numbers.nunique() > MOST_LABELS:
-        key = ax.scatter([], [], c=[], cmap="viridis", vmin=numbers.min(), vmax=numbers.max())
-        literal(ax.figure.colorbar(key, ax=ax).ax.yaxis.label, title or "")
-        return key.to_rgba(numbers.to_numpy())[:, :3]
-    names, palette = colours(labels)
-    legend(ax, palette, title)
-    if len(palette) > 10:  # Too many to tell apart by colour.
-        halo = [withStroke(linewidth=2, foreground="white")]
+        return to_rgba_array(marks.PALETTE[:1]).repeat(len(points), 0), discs
+    column = pd.Series(to_numpy(labels)).reset_index(drop=True)
+    amounts = _amounts(column)
+    if amounts is not None:
+        low, high = np.nanquantile(amounts, [0.01, 0.99], method="nearest")
+        key = ax.scatter([], [], c=[], cmap="viridis", vmin=low, vmax=high)
+        dates = DateFormatter("%Y-%m-%d %H:%M") if column.dtype.kind == "M" else None
+        bar = ax.figure.colorbar(key, ax=ax, format=dates, extend="both")
+        literal(bar.ax.yaxis.label, column.name or "")
+        grey = to_rgba_array(marks.GREY)
+        return np.where(np.isnan(amounts)[:, None], grey, key.to_rgba(amounts)), discs
+    names, styles = marks.styles(column)
+    palette = {name: colour for name, (colour, _) in styles.items()}
+    legend(ax, palette, column.name, [marker for _, marker in styles.values()])
+    if len(styles) > 7:  # Too many to tell apart by colour.
         for name, centre in pd.DataFrame(points).groupby(names).median().iterrows():
-            literal(
-                ax.text(
-                    centre[0], centre[1], "", size=7, ha="center", va="center", path_effects=halo
-                ),
-                name,
-            )
-    return np.array([palette[name] for name in names])
+            texts.add(name, centre, beside=False)
+    tints, markers = zip(*(styles[name] for name in names), strict=True)
+    return to_rgba_array(tints), np.array(markers)
+
+
+def _amounts(column: pd.Series) -> np.ndarray | None:
+    """The labels as numbers with NaN for a gap, unless they are better taken as levels."""
+    if column.dtype.kind == "M":
+        found = date2num(pd.to_datetime(column, utc=True).dt.tz_localize(None))
+    else:
+        found = pd.to_numeric(column.astype(object), errors="coerce").astype(float).to_numpy()
+    worded = np.isnan(found) & column.notna() & (column.astype(object) != "")
+    most = marks.FEW_LEVELS if column.dtype.kind in "fiuM" else marks.MOST_LABELS
+    found = np.where(np.isinf(found), np.nan, found)
+    return None if worded.any() or pd.Series(found).nunique() <= most else found
 
 
 def _decoder_spread(ax: Axes, lvm: QEPLVM, axes: tuple[int, int]) -> None:

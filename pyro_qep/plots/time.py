@@ -1,15 +1,16 @@
 """The latent axes over time."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from sklearn.utils.validation import check_is_fitted
 
 from ..estimators import QEPLVM
-from .labels import axes_or_new, axis_name, legend
+from .labels import PALETTE, axes_or_new, axis_name, legend
 
 
 def trajectories(
@@ -34,8 +35,21 @@ def trajectories(
     )
     time = pd.to_datetime(time, utc=True, format="ISO8601") if time.dtype.kind in "OU" else time
     ax = axes_or_new(ax, (8, 4))
-    names = [axis_name(axis, lvm.axis_kinds_) for axis in range(min(n_axes, mean.shape[1]))]
-    palette = dict(zip(names, sns.color_palette("tab10", len(names)), strict=True))
+    jumps = getattr(lvm, "jump_proba_", None) if X is None else None
+    draw_paths(ax, time, sequence, mean[:, :n_axes], std[:, :n_axes], lvm.axis_kinds_, jumps)
+    return ax
+
+
+def draw_paths(
+    ax: Axes,
+    time: np.ndarray | pd.DatetimeIndex,
+    sequence: np.ndarray,
+    mean: np.ndarray,
+    std: np.ndarray,
+    kinds: list[str],
+    jump_proba: np.ndarray | None,
+) -> None:
+    palette = dict(zip((axis_name(axis, kinds) for axis in range(mean.shape[1])), cycle(PALETTE)))
     for _, own in pd.DataFrame({"time": time}).sort_values("time").groupby(pd.Series(sequence)):
         for axis, colour in enumerate(palette.values()):
             middle, reach = mean[own.index, axis], 2 * std[own.index, axis]
@@ -43,8 +57,9 @@ def trajectories(
             ax.fill_between(
                 own["time"], middle - reach, middle + reach, color=colour, alpha=0.25, lw=0
             )
-    for moment in time[lvm.jump_proba_ > 0.5] if X is None and hasattr(lvm, "jump_proba_") else ():
+    for moment in () if jump_proba is None else time[jump_proba > 0.5]:
         ax.axvline(moment, color="0.4", linewidth=0.8, linestyle=":")
+    if isinstance(time, pd.DatetimeIndex):
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     legend(ax, palette)
     ax.set(xlabel="time", ylabel="latent coordinate")
-    return ax

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import curve, mixed, quick, rms
 from matplotlib.figure import Figure
+from pages import Page
 from scipy import stats
 from sklearn import datasets
 
@@ -56,6 +57,52 @@ def test_fit_writes_the_results(folder):
         == QEPLVM.load(folder / "run/model.qep").q_
     )
     assert (folder / "run/report.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_fit_writes_the_factors_and_a_page_that_agrees_with_its_files(folder):
+    factors = QEPLVM.load(folder / "run/model.qep").factors()
+    scores = pd.read_csv(folder / "run/factors.csv", index_col="label")
+    np.testing.assert_allclose(scores, np.c_[factors.scores, factors.std], atol=1e-9)
+    loadings = pd.read_csv(folder / "run/loadings.csv", index_col="column")
+    pd.testing.assert_frame_equal(loadings, factors.loadings, check_names=False)
+    page = Page((folder / "run/report.html").read_text("utf-8"))
+    embedding = pd.read_csv(folder / "run/embedding.csv")[["z1", "map1", "map2"]]
+    np.testing.assert_allclose(page.frame[list(embedding)], embedding, atol=1e-4)
+    assert page.frame["row"].tolist() == list(range(1, 61))
+    assert page.data["colour"] == "label"
+
+
+def test_a_dropped_column_is_in_no_page_even_when_it_is_drawn_again(tmp_path, capsys):
+    names = [f"{i:03}" for i in range(60)]
+    extra = {"id": names, "patient": "Jo Private", "fat": POSITION.round(2), "ward": "east"}
+    FRAME.assign(**extra).to_csv(tmp_path / "t.csv", index=False, sep=";", decimal=",")
+    flags = "--drop", "patient", "--id", "id,fat", "--max-iter", 3
+    assert run("fit", tmp_path / "t.csv", "--out", tmp_path / "a", *QUICK, *flags) == 0
+    again = "report", tmp_path / "a/model.qep", tmp_path / "t.csv", "--out"
+    flags = "--label", "fat,doubt", "--axes", "2,1", "--name-rows", "007,3", "--format", "svg"
+    assert run(*again, tmp_path / "b", *flags) == 0
+    for name in "ab":
+        text = (tmp_path / name / "report.html").read_text("utf-8")
+        page = Page(text)
+        assert "Jo Private" not in text
+        assert page.group("Metadata") == ["id", "fat", "ward"]
+        assert page.frame["id"].tolist() == names
+        np.testing.assert_allclose(page.frame["fat"], extra["fat"], atol=1e-6)
+        assert "still rising after max_iter=3" in page.text
+    figures = ["factors", "latent_doubt", "latent_fat", "oddest", "report"]
+    assert sorted(path.stem for path in (tmp_path / "b").glob("*.svg")) == figures
+    drawn = (tmp_path / "b/latent_fat.svg").read_text("utf-8")
+    assert all(f">{text}</text>" in drawn for text in ("007", "002", "fat"))
+
+    (tmp_path / "a/summary.json").unlink()
+    capsys.readouterr()
+    assert run(*again, tmp_path / "c", "--label", "wart") == 1
+    assert "Did you mean 'ward'?" in capsys.readouterr().err
+    assert run(*again, tmp_path / "c", "--label", "ward", "--axes", "z1,z9") == 1
+    said = capsys.readouterr().err
+    assert "unless named by --label or --id: 'id', 'patient', 'fat'\n" in said
+    assert "axes must be" in said
+    assert not (tmp_path / "c").exists()
 
 
 def test_transform_matches_columns_by_name(folder, tmp_path, capsys):
@@ -235,7 +282,7 @@ def test_errors_are_one_line(tmp_path, capsys, text, options, cause):
 def test_a_failed_report_keeps_the_earlier_run_and_the_model(
     folder, monkeypatch, capsys, error, code
 ):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     before = {path: path.read_bytes() for path in (folder / "run").iterdir()}

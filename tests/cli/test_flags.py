@@ -32,7 +32,8 @@ def test_the_source_gives_the_defaults_that_python_sees(target):
 
 
 @pytest.mark.parametrize(
-    "command", ["fit", "transform", "impute", "train", "predict", "detect", "validate", "demo"]
+    "command",
+    ["fit", "report", "transform", "impute", "train", "predict", "detect", "validate", "demo"],
 )
 def test_help_is_printed(command, capsys):
     with pytest.raises(SystemExit, match="0"):
