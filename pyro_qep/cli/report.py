@@ -59,7 +59,8 @@ def report(arguments: Namespace) -> None:
     ]
     named = positions(wanted, metadata.names, range(1, len(table) + 1))
     found = Findings(lvm, table, metadata.frame, metadata.names, first=1, keep=named)
-    said = [*summary.get("warnings", ()), *arguments.warnings]
+    earlier = [text for text in summary.get("warnings", ()) if text not in found.warnings]
+    said = [*(f"When the model was fitted: {text}" for text in earlier), *arguments.warnings]
     labels = labels or metadata.labels
     made = Report(found, arguments.table.name, labels, arguments.axes, named, warnings=said)
     with results.staged(out) as scratch:

@@ -1,6 +1,7 @@
 """The figures, fit to print. They use no pyplot, so they need no screen."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 from pathlib import Path
 
@@ -73,7 +74,9 @@ def latent(
 
 
 def factors(found: Findings, shape: tuple[int, ...] | None, ax: Axes) -> None:
-    plots.factors(found.factors, shape=shape, ax=ax)
+    named = copy(found.factors)
+    named.loadings = named.loadings.set_axis(found.columns)  # If the table has no names.
+    plots.factors(named, shape=shape, ax=ax)
 
 
 def oddest(found: Findings, ax: Axes) -> None:
