@@ -11,6 +11,7 @@ ArviZData: TypeAlias = Any  #: its class depends on ArviZ's version
 Dims = dict[str, tuple[str, ...]]
 _DIMS: Dims = {
     "X": ("row", "axis"),
+    "Y": ("row", "column"),
     "fitted": ("row", "column"),
     "distance": ("pair",),
 }
@@ -36,10 +37,12 @@ def to_arviz(
     columns: Any,
     attrs: dict[str, Any],
     dims: Dims,
+    own: dict[str, dict[str, np.ndarray]],
 ) -> Any:
     """``draws`` are [chain, draw, ...]. Among them, ``"Y"`` is the posterior predictive.
 
     :param dims: the names of a draw's first dimensions, where it has any.
+    :param own: further arrays, by group.
     """
     import xarray
 
@@ -58,23 +61,26 @@ def to_arviz(
         coords["pair"] = _distinct([f"{names[i]} to {names[j]}" for i, j in pairs])
     attrs = attrs | _LIBRARY
 
-    def dataset(variables: dict[str, tuple[tuple[str, ...], np.ndarray]]) -> Any:
-        used = {dim: coords[dim] for own, _ in variables.values() for dim in own if dim in coords}
-        return xarray.Dataset(variables, used, attrs)
+    def dataset(arrays: dict[str, np.ndarray], lead: tuple[str, ...]) -> Any:
+        variables = {}
+        for name, value in arrays.items():
+            known = (*lead, *(_DIMS | dims).get(name, ()))
+            label = name.replace("/", ".")  # netCDF takes no slash.
+            rest = (f"{label}_dim_{i - len(lead)}" for i in range(len(known), value.ndim))
+            variables[label] = (*known, *rest), value
+        used = {dim for known, _ in variables.values() for dim in known}
+        return xarray.Dataset(variables, {n: coords[n] for n in coords if n in used}, attrs)
 
-    sample, draws = ("chain", "draw"), dict(draws)
     groups = {
-        "posterior_predictive": dataset({"Y": ((*sample, "row", "column"), draws.pop("Y"))}),
-        "observed_data": dataset({"Y": (("row", "column"), observed)}),
-        "sample_stats": dataset({name: (sample, value) for name, value in stats.items()}),
+        "posterior": {name: value for name, value in draws.items() if name != "Y"},
+        "posterior_predictive": {"Y": draws["Y"]},
+        "observed_data": {"Y": observed},
+        "sample_stats": stats,
     }
-    posterior = {}
-    for name, value in draws.items():
-        known = (_DIMS | dims).get(name, ())
-        label = name.replace("/", ".")  # netCDF takes no slash.
-        rest = (f"{label}_dim_{i}" for i in range(len(known), value.ndim - 2))
-        posterior[label] = (*sample, *known, *rest), value
-    return container({"posterior": dataset(posterior), **groups})
+    for group, arrays in own.items():
+        groups[group] |= arrays
+    sample = {group: () if group == "observed_data" else ("chain", "draw") for group in groups}
+    return container({group: dataset(arrays, sample[group]) for group, arrays in groups.items()})
 
 
 def held_out_to_arviz(held_out: np.ndarray, fold: np.ndarray, rows: pd.Index | None) -> ArviZData:

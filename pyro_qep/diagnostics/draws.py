@@ -12,6 +12,7 @@ from ..fit import Fit, options
 from ..parts.draws import normal_like
 from . import doubt
 from .data import ArviZData, Dims, to_arviz
+from .own import own_draws
 from .svi import guide_draws
 
 MOST_CELLS = 10**8
@@ -53,6 +54,7 @@ def svi_to_arviz(
     moments = np.stack(embedder.over(table)) if new else fit.posterior.moments
     latents = islice(embedder.draws(rows, moments, generator), count)
     draws = guide_draws(embedder, latents, rows, generator)
+    own = own_draws(fit.model, draws["X"][0], rows, generator)
     draws["X"] = fit.embedded(draws["X"] + _motions(fit, moments, count, generator))
     factors = fit.factor_moments(table, moments[0])
     if factors is not None:
@@ -65,13 +67,15 @@ def svi_to_arviz(
     fresh = np.random.default_rng(generator.initial_seed())
     shared = doubt.noise_draws(fit, source, seen, count, fresh)
     shared |= doubt.kernel_draws(fit, count, fresh)
-    dims: Dims = {}
+    for name, value in own.groups.pop("posterior", {}).items():
+        shared[f"own.{name}" if name in shared or name in draws else name] = value[0]
+    dims: Dims = dict.fromkeys(own.by_row, ("row",))
     if "lengthscale" in shared and shared["lengthscale"].shape[1:] == (fit.model.n_components,):
         shared["lengthscale"] = shared["lengthscale"][:, fit.posterior.axis_order]
         dims["lengthscale"] = ("axis",)
     draws |= {name: value[None] for name, value in shared.items()}
     note = NOTE.format(len(source))
-    return labelled(fit, draws, stats, table, names, dims, method="SVI", note=note)
+    return labelled(fit, draws, stats, table, names, dims, own.groups, method="SVI", note=note)
 
 
 def _motions(
@@ -104,6 +108,7 @@ def labelled(
     table: Table,
     names: Sequence[object] | None,
     dims: Dims,
+    own: dict[str, Draws],
     **notes: str,
 ) -> ArviZData:
     """ArviZ data from draws of a standardised table. Replicates keep to the columns' limits."""
@@ -113,4 +118,4 @@ def labelled(
     draws["Y"] = fit.limits.possible(schema.unscaled(draws["Y"]))
     attrs = notes | {"q": fit.model.shape().item(), "coupling": fit.model.coupling}
     attrs["axes"] = fit.describe_axes()
-    return to_arviz(draws, stats, observed, names, schema.labels, attrs, dims)
+    return to_arviz(draws, stats, observed, names, schema.labels, attrs, dims, own)

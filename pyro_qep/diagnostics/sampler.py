@@ -59,7 +59,7 @@ class Sampler:
         draws["X"] = symmetry.align(scaled, fit.embedding[0], shift)
         draws["distance"] = symmetry.distances(draws["X"])
         dims: Dims = {"lengthscale": ("rank",)}
-        return labelled(fit, draws, stats, fit.training, fit.row_names, dims, method="NUTS")
+        return labelled(fit, draws, stats, fit.training, fit.row_names, dims, {}, method="NUTS")
 
 
 def _stacked(records: Sequence[Draws]) -> Draws:

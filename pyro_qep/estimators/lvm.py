@@ -21,7 +21,7 @@ from ..data.table import Table
 from ..diagnostics.data import ArviZData
 from ..diagnostics.draws import svi_to_arviz
 from ..files import PathLike
-from ..fit import Fit, advice, censoring, fit_table, prepare
+from ..fit import Fit, advice, censoring, fit_table, prepare, scripts
 from ..fit.loadings import standardised_loadings
 from ..jobs import gaps
 from ..jobs.alarms import distrust
@@ -29,7 +29,7 @@ from ..jobs.dimension import dimension
 from ..jobs.factors import Factors
 from ..jobs.map import Map
 from ..kinds import Bounds, Likelihoods
-from ..lvm import QEPLVMModel
+from ..lvm import QEPLVMGuide, QEPLVMModel
 from .conventions import name_columns, tagged
 
 _FREE = "scoring", "bounds", "checkpoint", "checkpoint_every"  # They may change after the fit.
@@ -430,6 +430,32 @@ class QEPLVM(TransformerMixin, BaseEstimator):
         """
         table = None if X is None else self._table(X, **side)
         return svi_to_arviz(self._fit, num_samples, random_state, table, index_of(X))
+
+    @with_side
+    def to_pyro(
+        self, X: TableLike, **side: object
+    ) -> tuple[QEPLVMModel, QEPLVMGuide, torch.Tensor]:
+        """The model, the guide and the standardised Y, for ``SVI(model, guide, ...).step(Y)``.
+
+        The pair is where ``fit`` is once its search among starts has ended. The estimator itself
+        does not change. ``covariates``, ``exposure`` and ``censored`` are refused.
+        """
+        guide, Y = scripts.started(
+            prepare(X, self.get_params(deep=False), self.model_class, **side)
+        )
+        return guide.model, guide, Y
+
+    @with_side
+    def from_pyro(
+        self, model: QEPLVMModel, guide: QEPLVMGuide, X: TableLike, **side: object
+    ) -> Self:
+        """Become the fit that a trained pair is, with its options. The pair is copied.
+
+        :param X: the table that ``to_pyro`` was given, with the same side information. For a pair
+            that you built, it is the Y that you trained on.
+        """
+        fit = scripts.adopted(model, guide, X, self.get_params(deep=False), self.model_class, side)
+        return self.set_params(**fit.settings.given)._hold(fit)
 
     def save(self, path: PathLike, data: bool = False) -> None:
         """Write one file, atomically and without pickle.

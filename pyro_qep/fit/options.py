@@ -87,12 +87,10 @@ def check(options: Options) -> None:
         raise ValueError(f"tol must be a number of at least 0, not {options['tol']!r}")
     if not isinstance(options["noise_floor"], Real) or not 0 < float(options["noise_floor"]) < 1:
         raise ValueError(f"noise_floor must lie between 0 and 1, not {options['noise_floor']!r}")
-    if not all(
-        getattr(part, "plain", True) for part in make_kernel(options["kernel"], 1).modules()
-    ):
+    if any(getattr(part, "linked", False) for part in make_kernel(options["kernel"], 1).modules()):
         raise ValueError(
-            "an estimator's kernel cannot carry priors or linked tensors: give it starting values, "
-            "or train QEPLVMModel by Pyro's SVI"
+            "an estimator's kernel cannot carry linked tensors: give it starting values or "
+            "priors, or train QEPLVMModel by Pyro's SVI"
         )
     if isinstance(options["likelihood"], Likelihood):
         plain = options["coupling"] == "row" and options["noise"] in ("auto", "shared")

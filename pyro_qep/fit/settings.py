@@ -4,10 +4,12 @@ import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import numpy as np
 import torch
 
 from ..data.table import Table
 from ..lvm import QEPLVMGuide, QEPLVMModel
+from ..lvm.inspection import find_latents
 from . import options
 from .options import Options
 from .schema import Schema
@@ -40,9 +42,17 @@ class Settings:
         return "importance" if self["scoring"] == "auto" else self["scoring"]
 
     def pair(
-        self, schema: Schema, table: Table, encoder: bool, shallow: bool = False
+        self,
+        schema: Schema,
+        table: Table,
+        encoder: bool,
+        shallow: bool = False,
+        by_row: dict[str, torch.Tensor] | None = None,
     ) -> QEPLVMGuide:
-        """A fresh pair. A deep one starts from the ``shallow`` one, whose X is its last layer."""
+        """A fresh pair. A deep one starts from the ``shallow`` one, whose X is its last layer.
+
+        :param by_row: a user's latent sites by row, if known. Otherwise the table's rows tell.
+        """
         side: dict[str, Any] = {
             n: torch.tensor(table.side[n]) for n in KEPT_SIDE if n in table.side
         }
@@ -70,4 +80,10 @@ class Settings:
         )
         if encoder or self["distributed"]:
             model.latents.refuse("encoder or distributed")
-        return QEPLVMGuide(model.to(options.device_of(self["device"])), encoder=encoder)
+        model.to(options.device_of(self["device"]))
+        runs = model.takes_extra or not schema.side.extra
+        if by_row is not None:
+            model.widen(by_row)
+        elif runs and not (model.plain and isinstance(self["kernel"], str)):
+            find_latents(model, table.rows(np.arange(3) % len(table), model.origin)[:])
+        return QEPLVMGuide(model, encoder=encoder)

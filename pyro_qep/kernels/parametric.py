@@ -68,7 +68,7 @@ class Parametric(Kernel):
 
     def __setattr__(self, name: str, value: Any) -> None:
         place = getattr(type(self), name, None)
-        if not isinstance(place, property) or place.fset or name == "isotropic":
+        if not isinstance(place, property) or place.fset or name in ("isotropic", "linked"):
             super().__setattr__(name, value)
             return
         self._priors.pop(name, None)
@@ -77,6 +77,11 @@ class Parametric(Kernel):
         for key in kept.keys() & {f"log_{name}", f"last_{name}", f"linked_{name}"}:
             delattr(self, key)
         self._give({name: value})
+
+    @property
+    def linked(self) -> bool:
+        """Whether a parameter is a tensor of the user's."""
+        return bool(self._held.keys() - self._priors.keys())
 
     def _active(self, inputs: Tensor) -> Tensor:
         if self.active_dims is None:

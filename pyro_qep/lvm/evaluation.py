@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,6 +23,7 @@ from ..parts.effects import APART, FIT, TURN
 from ..parts.layer import BoundedRows
 from ..parts.prior import RowPrior
 from .model import QEPLVMModel, RowAxis
+from .own import Guided
 
 Finder = Callable[[Layer, Tensor, Rows], Marginal]  # gives a layer's f at its inputs
 Filler = Callable[[Any], Tensor]  # gives a value to a latent site that X does not reach
@@ -35,13 +37,21 @@ class Run(Messenger):
     """Latent sites take X, each layer's f comes from ``find``, and all sites are kept.
 
     Densities are computed when asked for. No handler outside sees the run, and the run sees no
-    other thread's sites.
+    other thread's sites. A user's shared latent sites are drawn by ``generator``, or with none are
+    at their medians.
     """
 
     isolates = True
 
     def __init__(
-        self, model: QEPLVMModel, X: Tensor, rows: Rows, use: str, find: Finder, fill: Filler | None
+        self,
+        model: QEPLVMModel,
+        X: Tensor,
+        rows: Rows,
+        use: str,
+        find: Finder,
+        fill: Filler | None,
+        generator: torch.Generator | None,
     ) -> None:
         super().__init__()
         self.model = model
@@ -50,6 +60,7 @@ class Run(Messenger):
         self.use = use
         self.find = find
         self.fill = fill
+        self.generator = generator
         self.shape = X.shape[:-1]
         self.thread = threading.get_ident()
         self.arguments = _arguments(model, rows)
@@ -57,6 +68,8 @@ class Run(Messenger):
         self.inputs: dict[Layer, Tensor] = {}
         self.sites: dict[str, Any] = {}
         self.own: list[str] = []  # the names of a user's sites
+        self.guided: dict[str, Guided] = {}  # those of them that are latent
+        self.unguided: dict[str, Any] = {}  # sites with neither data nor a guide
         self._params: dict[str, Tensor] = {}
         self._found: dict[Layer, tuple[Marginal, Rows]] = {}
 
@@ -108,20 +121,37 @@ class Run(Messenger):
             if first >= self.X.size(-1) and self.fill is not None:
                 own = self.fill(msg["fn"])
             else:
-                own = self.X if len(widths) == 1 else self.X[..., first : first + widths[name]]
+                own = (
+                    self.X
+                    if self.X.size(-1) == widths[name]
+                    else self.X[..., first : first + widths[name]]
+                )
             msg["value"] = self.latents[name] = own
             self.sites[name] = msg
         elif msg["value"] is not None:
             self.sites[name] = msg
             self.own += [] if msg["infer"].get("layer") else [name]
+        elif (guided := self._guide(name, msg["fn"])) is not None:
+            msg["value"] = guided.value
+            self.guided[name] = guided
+            self.sites[name] = msg
+            self.own.append(name)
         elif self.use == FIT:
             raise ValueError(
-                f"the site {name!r} has no data, and QEPLVM has no guide for it: pass its values "
-                "in extra, or train the pair by Pyro's SVI"
+                f"the site {name!r} has no data, and was not there when the guide was made: "
+                "forward must have the same latent sites in every run"
             )
         else:  # Its data is absent, so it is left out.
             with seeded(0, self.X.device):
                 msg["value"] = msg["fn"].sample()
+            self.unguided[name] = msg
+
+    def _guide(self, name: str, law: Any) -> Guided | None:
+        own = self.model.own
+        if name in own.by_row and self.X.size(-1) == len(self.model.origin):
+            return own.of_rows(name, law, self.X[:, -own.width :])
+        guide = own.shared(name)
+        return None if guide is None else guide(law, self.generator, self.X)
 
     @property
     def prior(self) -> Any:
@@ -172,13 +202,25 @@ class Run(Messenger):
     def term(self, site: Any, variance: Tensor | None = None, scoring: str = "") -> Tensor:
         """A site's log density: one for each row, or one number if it is not the rows' own.
 
+        A user's latent site also has the term of its guide.
+
         :param variance: of X, over which the stock prior then gives its bound.
         :param scoring: ``"elbo"`` or ``"importance"``, for the scores of new rows.
         """
+        found = self._models_term(site, variance, scoring)
+        guided = self.guided.get(site["name"])
+        if guided is None:
+            return found
+        return found - (guided.log_guide.view(self.shape) if guided.by_row else guided.log_guide)
+
+    def _models_term(self, site: Any, variance: Tensor | None, scoring: str) -> Tensor:
         law = site["fn"]
         found = self._log_density(site, variance, scoring)
         built_in = isinstance(law, BoundedRows | RowPrior) and not site["cond_indep_stack"]
-        if built_in or not found.dim():
+        guided = self.guided.get(site["name"])
+        if guided is not None and not guided.by_row:
+            axis = RowAxis(None, ())
+        elif built_in or not found.dim():
             axis = RowAxis(-1 if found.dim() else None, ())
         else:
             axis = self._row_axis(site["name"])
@@ -199,7 +241,7 @@ class Run(Messenger):
     def _weighed(self, site: Any, found: Tensor, undone: float) -> Tensor:
         """A masked row keeps its prior, and a new row's density is not scaled."""
         name = site["name"]
-        mask = None if name in self.latents else site["mask"]
+        mask = None if name in self.latents or name in self.guided else site["mask"]
         scale = 1.0 if self.use == APART and name not in self.own else site["scale"] / undone
         weighed = scale_and_mask(found, scale, mask)
         if name in self.own and weighed.numel() != found.numel():
@@ -252,25 +294,41 @@ def evaluate(
     use: str = FIT,
     find: Finder = _as_it_is,
     fill: Filler | None = None,
+    generator: torch.Generator | None = None,
 ) -> Run:
     """Run ``forward`` on the rows, with the latents X, [..., n, width].
 
     A user's ``forward`` gets draws of X as further rows, so it need not broadcast.
+
+    :param generator: draws a user's shared latent sites and the kernels' priors. A training step
+        has one of its own. With none they are at their medians, which is where a kernel rests.
     """
+    if generator is None and use == FIT and torch.is_grad_enabled():
+        generator = model.own.generator()
     shape = X.shape[:-1]
     if X.dim() > 2 and not model.plain:
         again = torch.arange(len(rows), device=X.device).repeat(shape[:-1].numel())
         X, rows = X.flatten(0, -2), rows.keep(shape, None, partial(rows.__getitem__, again))
-    run = Run(model, X, rows, use, find, fill)
+    run = Run(model, X, rows, use, find, fill, generator)
     run.shape, arguments = shape, dict(run.arguments)
     given = arguments.pop("Y"), arguments.pop("index")
-    with TURN, run:
+    with TURN, run, nullcontext() if generator is None else model.kernels_drawn():
         widened = {} if model.plain else _widened(model, X.dtype)
         if widened:
             torch.func.functional_call(model, widened, given, arguments)
         else:
             model(*given, **arguments)
+    if generator is not None:
+        rest_kernels(model, rows)
     return run
+
+
+@torch.no_grad()
+def rest_kernels(model: QEPLVMModel, rows: Rows) -> Run:
+    """Leave the kernels at their priors' guides' medians, for use outside a run."""
+    run = Run(model, model.origin.double()[None], rows, APART, _as_it_is, None, None)
+    with TURN, run, model.kernels_drawn():
+        return run
 
 
 def _widened(model: nn.Module, dtype: torch.dtype) -> dict[str, Tensor]:

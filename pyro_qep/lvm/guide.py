@@ -1,14 +1,23 @@
 """The guide of the sparse QEP-LVM."""
 
+import math
+from contextlib import ExitStack
+from dataclasses import replace
+
 import pyro
 import torch
+from pyro.distributions import Delta
 from torch import Tensor, nn
 
+from ..data.rows import EXTRA
 from ..parameters import announce
 from ..parts import Rows
-from ..parts.latents import standardised
+from ..parts.effects import APART
+from ..parts.latents import LOWEST_Q, standardised
+from ..parts.shape import Shape
 from ..parts.stores import Encoder, Stored
 from ..parts.weights import weighed
+from .evaluation import evaluate
 from .model import QEPLVMModel
 from .renaming import rename
 
@@ -34,6 +43,8 @@ class QEPLVMGuide(nn.Module):
     ) -> None:
         super().__init__()
         self.q, dtype, width = model.latents.guide_shape(), model.origin.dtype, len(model.origin)
+        if model.own.by_row:
+            self.q = Shape(2, LOWEST_Q)
         if encoder:
             self.encoder = Encoder(model.n_columns, model.n_covariates, width, dtype)
         else:
@@ -71,11 +82,41 @@ class QEPLVMGuide(nn.Module):
         if Y is None and not self.store.by_row():
             raise ValueError("an encoder guide needs the table Y")
         latents, rows = self.model.latents, self.model.rows(Y, index, covariates)
-        sites = self.locals(rows).unflatten(-1, (2, -1)).split(list(latents.widths.values()), -1)
+        widths = [*latents.widths.values(), self.model.own.width]
+        *sites, further = self.locals(rows).unflatten(-1, (2, -1)).split(widths, -1)
         with latents.within(latents.plate(rows), rows):
             laws = (latents.guide(local.flatten(-2), self.q, rows) for local in sites)
             draws = list(map(pyro.sample, latents.widths, laws))
+        if self.model.own.by_row or list(self.model.own.children()):
+            given = {EXTRA + name: part for name, part in (extra or {}).items()}
+            given |= {} if exposure is None else {"exposure": exposure}
+            given |= {} if index is None else {"index": index}
+            self._own_sites(torch.cat(draws, -1), further, replace(rows, side=rows.side | given))
         return draws[0]
+
+    def _own_sites(self, X: Tensor, further: Tensor, rows: Rows) -> None:
+        """The sites that the estimator found in a user's model, each as a point with a density."""
+        announce("guide.own", self.model.own)
+        if X.dim() > 2:
+            raise ValueError("latent sites of your own cannot go with vectorised particles")
+        law = pyro.distributions.Normal(further[:, 0], further[:, 1].exp())
+        free = law.rsample()
+        by_row = {n: law.log_prob(free)[:, part].sum(1) for n, part in self.model.own.columns()}
+        generator = torch.Generator(X.device).manual_seed(int(torch.randint(2**62, ())))
+        run = evaluate(self.model, torch.cat([X, free], -1), rows, APART, generator=generator)
+        for name, guided in run.guided.items():
+            site = run.sites[name]
+            log_guide = guided.log_guide + by_row.get(name, 0)
+            shape = site["fn"].batch_shape
+            each = (log_guide.sum() / shape.numel()).expand(shape)
+            with ExitStack() as stack:
+                for plate in site["cond_indep_stack"]:
+                    size = plate.full_size or plate.size
+                    index = None if size == plate.size else rows.side["index"]
+                    stack.enter_context(
+                        pyro.plate(plate.name, size, subsample=index, dim=plate.dim)
+                    )
+                pyro.sample(name, Delta(guided.value, each, site["fn"].event_dim))
 
     def draw(self, local: Tensor, normal: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         """X from standard normal draws [n, Q], and the guide's total log density there."""
@@ -130,6 +171,7 @@ class QEPLVMGuide(nn.Module):
         for layer in model.hidden:
             mean, _ = layer.likelihood.predictive().decode(layer.function(X, None), rows)
             X = torch.cat([X, mean], -1)
+        X = nn.functional.pad(X, (0, model.own.width))
         best = X[torch.stack([layer.chart(X)(rows) for layer in model.outputs]).sum(0).argmin(-1)]
         self.store.assign(rows, torch.cat([best, torch.full_like(best, _SPREAD).log()], -1))
 
@@ -146,4 +188,7 @@ class QEPLVMGuide(nn.Module):
         loc, log_scale, lengthscale = (torch.cat(part, -1) for part in zip(*parts, strict=True))
         for layer in model.layers:
             layer.mapping.start_at(loc[:, layer.reads], lengthscale[layer.reads], rows)
+        further = 0, model.own.width
+        loc = nn.functional.pad(loc, further)
+        log_scale = nn.functional.pad(log_scale, further, value=math.log(_SPREAD))
         self.store.assign(rows, torch.cat([loc, log_scale], -1))

@@ -2,6 +2,8 @@
 
 import inspect
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, Self
 
 import pyro
@@ -18,6 +20,7 @@ from ..parts.shape import LEARN
 from ..parts.weights import weighed
 from ..private import has_forward_hooks
 from . import assembly
+from .own import OwnSites
 from .renaming import rename
 
 _DECLARED = "param_"
@@ -60,6 +63,8 @@ class QEPLVMModel(nn.Module):
     outputs: list[Any]
     layers: Any  # a ModuleList of Layer: the hidden ones from the top down, then the outputs
     coupling = "row"
+    options: dict[str, Any] | None = None  #: as the estimator has them, for continuous columns
+    source: Any = None  #: what ``to_pyro`` knew of the table
     stock = True  #: whether the shortcuts that assume the built-in prior hold; see ``inspect``
 
     def __init__(
@@ -110,6 +115,19 @@ class QEPLVMModel(nn.Module):
         )
         self._join(latents, [*assembly.hidden_layers(sizes, q, **mapping), *outputs], n_columns)
         self.coupling = coupling
+        if isinstance(likelihood, str) and likelihood == "continuous" and views is None:
+            self.options = {
+                "n_components": n_components,
+                "q": q,
+                "latent_q": latent_q,
+                "coupling": coupling,
+                "noise": noise,
+                "hidden": tuple(hidden),
+                "kernel": kernel,
+                "n_inducing": n_inducing,
+                "noise_floor": noise_floor,
+                "dtype": dtype,
+            }
 
     @classmethod
     def from_parts(cls, latents: Latents, layers: list[Layer], n_columns: int) -> Self:
@@ -121,6 +139,7 @@ class QEPLVMModel(nn.Module):
     def _join(self, latents: Latents, layers: list[Layer], n_columns: int) -> None:
         nn.Module.__init__(self)
         self.latents, self.layers = latents, nn.ModuleList(layers)
+        self.own = OwnSites()
         self.n_rows, self.n_columns, self.n_components = latents.n_rows, n_columns, latents.n_axes
         self.row_axes: dict[str, RowAxis] = {}  # of a user's sites, as ``evaluate`` meets them
         self.n_covariates = max(layer.mapping.n_covariates for layer in layers)
@@ -207,9 +226,27 @@ class QEPLVMModel(nn.Module):
         return type(self).forward is _FORWARD and not has_forward_hooks(self)
 
     @property
+    def kernel_priors(self) -> bool:
+        parts = (part for layer in self.layers for part in layer.mapping.kernel.modules())
+        return not all(getattr(part, "plain", True) for part in parts)
+
+    @contextmanager
+    def kernels_drawn(self) -> Iterator[None]:
+        """Draw the kernels' priors, once for layers that share one. They keep the last draw."""
+        with ExitStack() as stack:
+            for layer in self.layers:
+                stack.enter_context(layer.kernel_drawn())
+            yield
+
+    def widen(self, by_row: dict[str, Tensor]) -> None:
+        """Make room among the rows' latents for these sites, before a guide is made."""
+        self.own.by_row = by_row
+        self.latents.origin = nn.functional.pad(self.origin, (0, self.own.width))
+
+    @property
     def permutable(self) -> bool:
         """Whether axes can be exchanged: nothing but the built-in parameters tells them apart."""
-        alike = self.stock and self.latents.exchangeable
+        alike = self.stock and self.latents.exchangeable and not self.kernel_priors
         return alike and all(layer.mapping.permutable for layer in self.layers)
 
     @property
@@ -233,9 +270,14 @@ class QEPLVMModel(nn.Module):
         given = inspect.signature(self.forward).parameters
         return "extra" in given or any(p.kind is p.VAR_KEYWORD for p in given.values())
 
+    @staticmethod
+    def key_of(name: str) -> str:
+        """The attribute that holds a ``pyro.param``, unconstrained."""
+        return _DECLARED + name.replace(".", "/")
+
     def declared(self, name: str, first: Any, constraint: Any = constraints.real, **_: Any) -> Any:
         """The value of a ``pyro.param`` in ``forward``, which is kept in this module."""
-        key, transform = _DECLARED + name.replace(".", "/"), transform_to(constraint)
+        key, transform = self.key_of(name), transform_to(constraint)
         if not hasattr(self, key):
             value = transform.inv(first() if callable(first) else first).detach().clone()
             self.register_parameter(key, nn.Parameter(value.to(self.origin.device)))

@@ -1,6 +1,7 @@
 """One mapping with one likelihood, and their Pyro sites."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -151,9 +152,7 @@ class Layer(nn.Module):
         before its next use. So stock ``SVI`` trains the layer, and an evaluation changes nothing.
         """
         rows = rows if Y is None else weighed(rows, self.refuse)
-        with kernels.sampled(
-            self.mapping.kernel, "kernel" if self.name == "Y" else f"{self.name}.kernel"
-        ):
+        with nullcontext() if purpose() else self.kernel_drawn():
             f, targets = (
                 self.marginal(X, rows, Y is not None, name="marginal"),
                 self.targets(X, rows),
@@ -161,6 +160,11 @@ class Layer(nn.Module):
             if Y is not None and self.columns is not None:
                 Y = targets.values if purpose() else Y[..., self.columns]
             return self.observe(f, targets, Y, plate)
+
+    def kernel_drawn(self) -> AbstractContextManager[None]:
+        """The sites of the kernel's priors. ``lvm.evaluate`` enters this itself, if it draws."""
+        prefix = "kernel" if self.name == "Y" else f"{self.name}.kernel"
+        return kernels.sampled(self.mapping.kernel, prefix)
 
     @effectful(type="marginal")
     def marginal(self, X: Tensor, rows: Rows, learn: bool) -> Marginal:

@@ -76,6 +76,9 @@ def pack(fit: Fit) -> Packed:
     }
     arrays |= {name: getattr(schema, name) for name in _SCHEMA}
     arrays |= {name: getattr(posterior, name) for name in _POSTERIOR}
+    by_row = fit.model.own.by_row
+    header["own_by_row"] = list(by_row)
+    arrays |= {f"own_by_row.{i}": start.cpu().numpy() for i, start in enumerate(by_row.values())}
     arrays |= _fields("ranges", schema.ranges)
     arrays |= _fields("warp", posterior.warp)
     arrays |= _fields("factors", posterior.factors)
@@ -137,13 +140,16 @@ def _schema(header: Header, arrays: Arrays, given: Options) -> Schema:
 def _guide(header: Header, arrays: Arrays, schema: Schema, settings: Settings) -> QEPLVMGuide:
     blank = np.broadcast_to(0.0, (header["n_rows"], header["n_features"]))
     outline = Table(blank, schema.center, schema.scale, under("model.latents.", arrays))
+    names = enumerate(header.get("own_by_row", ()))
+    by_row = _tensors({name: arrays[f"own_by_row.{i}"] for i, name in names})
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The fit gave those.
-        guide = settings.pair(schema, outline, settings["encoder"])
+        guide = settings.pair(schema, outline, settings["encoder"], by_row=by_row)
     guide.model.stock = header["model"]["stock"]
     for layer in guide.model.layers:
         layer.mapping.jitter = header["jitter"]
     state = {name: part for name, part in arrays.items() if name.startswith(("model.", "guide."))}
     _pair(guide).load_state_dict(_tensors(state))
+    guide.model.own.to(guide.model.origin.device)
     return guide
 
 
