@@ -51,10 +51,6 @@ class Decoder:
         np.add.at(found, self.owners, values)
         return found
 
-    def noise_variances(self) -> np.ndarray:
-        """[F]. A column of counts or levels has no added noise."""
-        return np.nan_to_num(self.fit.model.noise_variances().cpu().numpy())[self.owners]
-
     def noise_loadings(self) -> np.ndarray:
         """[m, F]: what one unit of each of the noise's axes adds."""
         own = self.fit.posterior.factors
@@ -71,12 +67,20 @@ class Decoder:
         fit = self.fit
         generator = fit.generator(seed)
         mappings = [predict.mappings(fit.model, generator) for _ in range(count)]
-        scores = fit.embedding[0][:, fit.noise_axes]
-        rest = (self.noise_variances() - scores.var(0) @ self.noise_loadings() ** 2).clip(0)
-        doubt = np.sqrt(rest / len(scores)) / scores.std(0)[:, None]
+        doubt = self._noise_doubt()
         errors = np.random.default_rng(seed).normal(size=(count, *doubt.shape)) * doubt
         for outputs, error in zip(self._outputs(points, mappings), errors, strict=True):
             yield outputs + points[..., fit.noise_axes] @ error
+
+    def _noise_doubt(self) -> np.ndarray:
+        """[m, F]: the standard errors of ``noise_loadings``, as those of a regression."""
+        loadings = self.noise_loadings()
+        own = self.fit.posterior.factors
+        if own is None:
+            return loadings
+        left = own.variances * own.loadings.square().sum(1) / (own.loadings * own.weights).sum(1)
+        squares = np.square(self.fit.embedding[0][:, self.fit.noise_axes]).sum(0)
+        return np.sqrt(left.numpy() / squares)[:, None] * loadings.any(0)
 
     @torch.no_grad()
     def _outputs(self, points: np.ndarray, mappings: Sequence[Mappings]) -> Iterator[np.ndarray]:

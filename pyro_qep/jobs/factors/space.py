@@ -70,11 +70,14 @@ class Space:
     def _stand_out(self) -> np.ndarray:
         """The active axes, and those of the noise that clear the Marchenko-Pastur edge."""
         fit = self.decoder.fit
-        noise = self.decoder.noise_variances()
-        ratios = (self.decoder.noise_loadings() ** 2 / np.where(noise > 0, noise, np.inf)).sum(1)
-        ratios *= fit.embedding[0][:, fit.noise_axes].var(0)
-        edge = (1 + np.sqrt(np.count_nonzero(noise) / len(fit.embedding[0]))) ** 2
-        return np.r_[np.ones(fit.posterior.n_active, bool), ratios > edge]
+        active = np.ones(fit.posterior.n_active, bool)
+        if fit.posterior.factors is None:
+            return active
+        scores = fit.embedding[0][:, fit.noise_axes]
+        size = self.decoder.noise_loadings().any(0).sum()
+        # Each active axis has emptied one direction of the residuals.
+        ratios = scores.var(0) / fit.posterior.factors.variances.numpy() * (1 - len(active) / size)
+        return np.r_[active, ratios > (1 + np.sqrt(size / len(scores))) ** 2]
 
     def _major_first(self, size: int) -> tuple[np.ndarray, int]:
         """The principal axes of the slopes along the first ``size``, and how many are major."""
