@@ -42,6 +42,13 @@ def test_a_series_is_dealt_in_stretches_and_counted(seed, rho):
     assert deal.independent == pytest.approx(expected, rel=0.25)  # 4 standard errors at rho = 0.95
 
 
+def test_one_slow_sensor_is_not_lost_among_quick_ones():
+    generator = np.random.default_rng(0)
+    cells = np.c_[sensors(generator, 0.95, 20000)[:, 0], generator.normal(size=(20000, 7))]
+    expected = 20000 / ((39 + 7) / 8)
+    assert dealt(cells, True).independent == pytest.approx(expected, rel=0.2)  # 4 standard errors
+
+
 def test_a_drift_that_a_covariate_explains_is_no_series():
     cause = sensors(np.random.default_rng(0), 0.99, 300)[:, :1]
     cells = curve(300)[0] + 30 * (cause - cause.mean())
@@ -52,7 +59,7 @@ def test_a_drift_that_a_covariate_explains_is_no_series():
 def test_time_makes_a_series_even_of_independent_rows():
     deal = dealt(curve(300)[0], timed=True)
     np.testing.assert_array_equal(deal.fold, np.arange(300) // 100)
-    assert 150 < deal.independent <= 300
+    assert deal.independent == 300
 
 
 @SEEDS

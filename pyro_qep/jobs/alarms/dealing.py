@@ -75,15 +75,21 @@ def is_series(table: Table) -> bool:
 
 
 def independent_rows(table: Table) -> float:
-    """N (1 - r) / (1 + r) for an AR(1), here with white noise on top, and pooled over columns."""
+    """N over the columns' mean memory, which is (1 + r) / (1 - r) rows for an AR(1).
+
+    Each column is taken as an AR(1) with white noise on top. A few slow ones count for much.
+    """
+    count = len(table)
+    if count <= _LAG:
+        return float(count)
     cells = np.ma.masked_invalid(_points(table))
-    points = (cells.anom(0) / cells.std(0)).filled(np.nan)
-    squares = [np.square(points[lag:] - points[:-lag]) for lag in (1, _LAG)]
-    near, far = (np.ma.filled(1 - np.ma.masked_invalid(one).mean() / 2, 0) for one in squares)
-    if near <= 0:
-        return float(len(table))
-    decay = min((max(far, 0) / near) ** (1 / (_LAG - 1)), 1 - 1 / len(table))
-    return float(max(len(table) / (1 + 2 * near / (1 - decay)), 1))
+    points = cells.anom(0) / cells.std(0)
+    near, far = (1 - ((points[lag:] - points[:-lag]) ** 2).mean(0) / 2 for lag in (1, _LAG))
+    follows = (near > _STANDARD_ERRORS / count**0.5).filled(False)
+    near = near.data[follows]
+    decay = (far.filled(0)[follows].clip(0) / near) ** (1 / (_LAG - 1))
+    excess = 2 * near / (1 - decay).clip(2 / count)
+    return float(max(count / (1 + excess.sum() / max((points.count(0) > 0).sum(), 1)), 1))
 
 
 @dataclass(frozen=True)
