@@ -16,15 +16,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from playwright.sync_api import sync_playwright
 
 _QUIET = "--disable-background-networking --disable-component-update --disable-sync --no-first-run"
-# From the click until the second frame after it, by which time the first has been painted.
+# Seconds from the click until the answer is painted, and until the points are too.
 _PRESS = """async (k) => {
   const start = performance.now();
+  const painted = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  const answered = painted();
+  const drawn = new Promise((done) => plot.once("plotly_react", done)).then(painted);
   document.querySelectorAll("#legend button")[k].click();
-  await new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
-  return (performance.now() - start) / 1000;
+  const ends = [answered, drawn].map((end) => end.then(() => (performance.now() - start) / 1000));
+  return Promise.all(ends);
 }"""
 
 
@@ -65,7 +69,12 @@ def fit(source: Path, out: Path, flags: list[str]) -> dict[str, float]:
     return seconds
 
 
-def selections(path: Path) -> list[float]:
+def browser_seconds() -> float:
+    return sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children(recursive=True))
+
+
+def selections(path: Path) -> None:
+    """By the clock, and in the CPU time of all the browser's processes, which draw with no GPU."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"),
@@ -77,7 +86,12 @@ def selections(path: Path) -> list[float]:
         page.wait_for_selector("body[data-ready]")
         page.locator("#plot").scroll_into_view_if_needed()
         print(page.locator("#holds").inner_text())
-        return [page.evaluate(_PRESS, k) for k in (0, 1, 2, 1, 3)]
+        for entry in (0, 1, 2, 1, 3):
+            page.wait_for_timeout(1000)
+            before = browser_seconds()
+            answered, drawn = page.evaluate(_PRESS, entry)
+            spent = browser_seconds() - before
+            print(f"answered in {answered:.2f} s, drawn in {drawn:.2f} s; {spent:.2f} CPU s in all")
 
 
 def main() -> None:
@@ -97,7 +111,7 @@ def main() -> None:
         for name, seconds in parts.items():
             print(f"  {name}: {seconds:.2f} s, {seconds / whole:.1%}")
         print(f"size: {(out / 'report.html').stat().st_size / 1e6:.1f} MB")
-        print("selections:", ", ".join(f"{s:.2f} s" for s in selections(out / "report.html")))
+        selections(out / "report.html")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,9 @@ def described(data: Dataset) -> Metadata:
     called = beside(data.side, pd.DataFrame()).columns
     frame = pd.DataFrame(typed, data.side.index).set_axis(called, axis=1)
     labels = [new for old, new in zip(data.side, called, strict=True) if old == data.label]
-    return Metadata(frame, row_names(None, frame), labels)
+    naming = [data.left_out[name] in ("identifier", "row names or labels") for name in data.side]
+    names = row_names(None, frame.loc[:, naming])
+    return Metadata(frame, row_names(None, frame) if names is None else names, labels)
 
 
 def _typed(texts: pd.Series, most_levels: int, decimal: str) -> pd.Series:

@@ -313,7 +313,7 @@ function select(some, pressed = []) {
 function press(entry) {
   if (!state.pressed.delete(entry)) state.pressed.add(entry);
   select([...new Set([...state.pressed].flatMap((one) => one.rows))], state.pressed);
-  draw();
+  requestAnimationFrame(() => setTimeout(draw)); // The answer first: many points take longer.
 }
 
 function download() {

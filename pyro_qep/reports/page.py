@@ -19,7 +19,7 @@ from .findings import Findings, even_sample
 
 MOST_COLUMNS = 2000
 _MOST_BYTES = 17e6  # of data
-_NUMBER_BYTES = 16 / 3  # four, in base 64
+_PILOT = 1000  # rows that show how many bytes a row takes
 _AXES = {"active": "Active axes", "noise": "Factors of the noise", "off": "Axes that are off"}
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."),
@@ -50,9 +50,7 @@ def render(
     rows = _rows_that_fit(found, columns)
     place = {row: position for position, row in enumerate(rows)}
     order = found.order_in_time
-    data = {
-        "columns": [column.packed(rows) for column in columns],
-        "names": None if found.names is None else found.names[rows].tolist(),
+    data = _packed(found, columns, rows) | {
         "axes": [found.titles.get(axis, axis) for axis in axes],
         "colour": colour,
         "shape": shape if len(held) == len(found.columns) else None,
@@ -117,11 +115,14 @@ def _of_table(found: Findings, held: np.ndarray) -> list[Column]:
     return made
 
 
+def _packed(found: Findings, columns: list[Column], rows: np.ndarray) -> dict[str, object]:
+    names = None if found.names is None else found.names[rows].tolist()
+    return {"columns": [column.packed(rows) for column in columns], "names": names}
+
+
 def _rows_that_fit(found: Findings, columns: list[Column]) -> np.ndarray:
     """With the oddest among them, and shuffled, so that no group is drawn over all the others."""
-    texts = [column.levels for column in columns]
-    texts.append(None if found.names is None else found.names.tolist())
-    count = len(columns) + len(found.spreads.columns)
-    row_bytes = count * _NUMBER_BYTES + len(json.dumps(texts)) / len(found.rows)
+    pilot = even_sample(len(found.rows), _PILOT)
+    row_bytes = len(json.dumps(_packed(found, columns, pilot))) / len(pilot)
     rows = np.union1d(even_sample(len(found.rows), int(_MOST_BYTES / row_bytes)), found.oddest)
     return np.random.default_rng(0).permutation(rows)
