@@ -102,7 +102,7 @@ def distrusted(
     colours, least = ("vlag", -most) if (cells < 0).any(axis=None) else ("rocket_r", 0)
     bar = {"label": measure}
     sns.heatmap(cells.to_numpy(), cmap=colours, vmin=least, vmax=most, cbar_kws=bar, ax=ax)
-    ticks = [f"{plain(by_cell.index[row])} ({by_row[row]:.1f})" for row in rows]
+    ticks = [f"{plain(by_cell.index[row])} ({by_row[row]:.3g})" for row in rows]
     ax.set_yticks(np.arange(len(rows)) + 0.5, ticks, rotation=0, size=8)
     heads = [plain(name) for name in cells]
     ax.set_xticks(np.arange(len(heads)) + 0.5, heads, rotation=60, ha="right", size=8)

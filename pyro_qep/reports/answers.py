@@ -31,7 +31,7 @@ class Card:
     share: float
     verdict: str
     bars: list[Bar]
-    relations: list[dict[str, object]]
+    relations: list[dict[str, object]] | None  # None if there was nothing to relate it to
     curve: str | None
     image: str | None
 
@@ -65,6 +65,7 @@ def cards(found: Findings, shape: tuple[int, ...] | None) -> list[Card]:
         ]
         own = clear[clear["factor"] == name].head(4)
         related = own.astype(object).where(pd.notna(own), None).to_dict("records")
+        related = related if len(relations) else None
         curve = _curve(trends) if shape and len(shape) == 1 else None
         image = _image(loadings.reshape(shape)) if shape and len(shape) == 2 else None
         made.append(Card(name, line["share"], line["verdict"], bars, related, curve, image))

@@ -156,7 +156,7 @@ async function draw() {
   const points = {
     type: TRACE, mode: "markers", x: along(x, rows), y: along(y, rows), hoverinfo: "none",
     marker: { ...state.marker, size, opacity: 0.85 },
-    unselected: { marker: { opacity: 0.15 } },
+    unselected: { marker: { opacity: 0.25 } },
     selectedpoints: state.selected.length ? state.selected : null,
   };
   const joined = $("paths")?.checked ? paths : [];

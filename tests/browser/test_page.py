@@ -77,13 +77,13 @@ def test_a_lasso_selects_the_rows_inside_it(visit, path):
     page.select_option("#colour", label="position")
     page.select_option("#x", label="map1")
     assert_effects(page, inside)
-    expect(page.locator('#plot .point[style*="opacity: 0.15"]')).to_have_count(
+    expect(page.locator('#plot .point[style*="opacity: 0.25"]')).to_have_count(
         (~inside).sum().item()
     )
     page.get_by_role("button", name="Clear").click()
     expect(page.locator("#selection")).to_be_hidden()
     expect(page.locator("#plot .selectionlayer path")).to_have_count(0)
-    expect(page.locator('#plot .point[style*="opacity: 0.15"]')).to_have_count(0)
+    expect(page.locator('#plot .point[style*="opacity: 0.25"]')).to_have_count(0)
     page.locator("#legend button").first.click()
     assert_effects(page, np.quantile(POSITION, 0.1, method="nearest") >= POSITION)
 
