@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +10,23 @@ import pandas as pd
 from torch import nn
 
 from .data.arrays import Seed, TableLike
+from .data.frames import index_of
 from .diagnostics import INVARIANTS, convergence, problems, symmetry
 from .diagnostics.data import ArviZData
 from .diagnostics.draws import latent_draws
 from .diagnostics.sampler import Sampler
 from .estimators import QEPLVM
-from .fit import options, prepare
+from .fit import Fit, options, prepare, scripts
 from .fit.checking import opened
 from .inference.exact import POSTERIORS
+from .lvm import QEPLVMModel
 from .text import FitWarning
 
 MOST_ROWS = 100
 MOST_COLUMNS = 200
+CHECKED_ROWS = 60  # of a fitted model's table
 MOST_COMPONENTS = 10
+_FITTED_CHAINS: dict[str, Any] = {"num_samples": 1000}
 _SAMPLER_OPTIONS = tuple(inspect.signature(Sampler).parameters)
 
 
@@ -37,6 +41,7 @@ class Validation:
     :ivar problems: why the chains cannot be trusted; empty if they can.
     :ivar nuts: the chains, as ArviZ data.
     :ivar lvm: the SVI fit.
+    :ivar note: which rows were checked, if not the fit's own.
     """
 
     table: pd.DataFrame
@@ -44,6 +49,7 @@ class Validation:
     problems: list[str]
     nuts: ArviZData
     lvm: QEPLVM
+    note: str = ""
 
     @property
     def trusted(self) -> bool:
@@ -63,7 +69,8 @@ class Validation:
         )
 
     def __str__(self) -> str:
-        return f"{self.table.to_string(float_format='{:.3f}'.format, na_rep='-')}\n\n{self.verdict}"
+        table = self.table.to_string(float_format="{:.3f}".format, na_rep="-")
+        return f"{table}\n\n{self.verdict} {self.note}".rstrip()
 
 
 def run_nuts(
@@ -104,10 +111,10 @@ def run_nuts(
 
 def fit_small(Y: TableLike, n_components: int, seed: int, **settings: Any) -> QEPLVM:
     """The SVI fit that the chains start from. What NUTS cannot take is refused first."""
-    settings = {"standardize": "global", **settings}
+    settings = {"standardize": "global", "dtype": "float64", "verbose": False, **settings}
     if settings.setdefault("noise", "shared") != "shared":
-        raise ValueError("NUTS takes noise='shared'. Use SVI (QEPLVM) for the other kinds.")
-    lvm = QEPLVM(n_components, random_state=seed, dtype="float64", verbose=False, **settings)
+        raise ValueError("for noise that is not 'shared', fit by SVI and call validate(lvm)")
+    lvm = QEPLVM(n_components, random_state=seed, **settings)
     options.check(lvm.get_params(deep=False))
     shape = np.shape(opened(Y)[0])
     if (
@@ -116,7 +123,7 @@ def fit_small(Y: TableLike, n_components: int, seed: int, **settings: Any) -> QE
         raise ValueError(
             f"NUTS takes at most {MOST_ROWS} rows, {MOST_COLUMNS} columns and {MOST_COMPONENTS} "
             f"components, not a table of shape {shape} with {n_components}. Use SVI (QEPLVM, or "
-            "pyro-qep fit), and validate on a subset."
+            "pyro-qep fit); validate(lvm) then takes a subset."
         )
     if lvm.coupling not in POSTERIORS:
         raise ValueError(
@@ -126,7 +133,8 @@ def fit_small(Y: TableLike, n_components: int, seed: int, **settings: Any) -> QE
     with warnings.catch_warnings(action="ignore"):  # The fit gives them again.
         if prepare(Y, lvm.get_params(deep=False)).table.gaps:
             raise ValueError(
-                "NUTS cannot take missing values or wild cells. Drop those rows, or use SVI."
+                "the table has missing values or wild cells: drop those rows, or fit it by SVI "
+                "(QEPLVM) and call validate(lvm)"
             )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "All .* latent axes", FitWarning)
@@ -134,13 +142,38 @@ def fit_small(Y: TableLike, n_components: int, seed: int, **settings: Any) -> QE
 
 
 def validate(
-    Y: TableLike, n_components: int = 2, *, random_state: Seed = None, **settings: Any
+    Y: TableLike | QEPLVM,
+    n_components: int | None = None,
+    *,
+    X: TableLike | None = None,
+    random_state: Seed = None,
+    **settings: Any,
 ) -> Validation:
-    """Fit Y by SVI and by NUTS, and compare the two. The options are those of ``run_nuts``."""
-    sampler = Sampler(**{name: settings.pop(name) for name in _SAMPLER_OPTIONS if name in settings})
+    """Compare SVI with NUTS, for a fitted ``QEPLVM`` or for a table.
+
+    ``validate(lvm)`` checks that very model: its scaling, gaps, q, kernel and the shape of its
+    noise. Of more than 60 rows it takes a subset. Its options are the sampler's, in ``run_nuts``.
+
+    ``validate(Y, n_components)`` fits a model with shared noise first, by default with two axes.
+    NUTS then samples the kernel too. Its options are those of ``run_nuts``.
+
+    :param X: with ``lvm``, the rows to check it on; by default those that it kept.
+    """
+    chains = {name: settings.pop(name) for name in _SAMPLER_OPTIONS if name in settings}
     seed = options.seed_of(random_state)
-    lvm = fit_small(Y, n_components, seed, **settings)
-    nuts = sampler.run(lvm._fit, seed)
+    note = ""
+    if isinstance(Y, QEPLVM):
+        settings.pop("verbose", None)
+        for name in [*settings, *([] if n_components is None else ["n_components"])]:
+            raise ValueError(f"validate(lvm) checks the model as fitted, so it takes no {name}")
+        sampler = Sampler(**_FITTED_CHAINS | chains)
+        lvm, note = _on_few_rows(Y, X, seed)
+    elif X is None:
+        sampler = Sampler(**chains)
+        lvm = fit_small(Y, 2 if n_components is None else n_components, seed, **settings)
+    else:
+        raise ValueError("X goes with a fitted model: call validate(lvm, X=...) or validate(table)")
+    nuts = sampler.run(lvm._fit, seed, held=isinstance(Y, QEPLVM))
     found = convergence(nuts)
     svi = _svi_invariants(lvm, seed)
     parts = {}
@@ -153,7 +186,49 @@ def validate(
         parts[name] = pd.DataFrame(dict(zip(names, columns, strict=True)))
     table = pd.DataFrame({name: _agreement(part) for name, part in parts.items()}).T.join(found)
     both = pd.concat(parts, names=["quantity", "number"])
-    return Validation(table, both, problems(nuts, found), nuts, lvm)
+    return Validation(table, both, problems(nuts, found), nuts, lvm, note)
+
+
+def _refuse_unsampled(fit: Fit) -> None:
+    model = fit.model
+    side = fit.schema.side
+    features = {
+        f"coupling={model.coupling!r}": model.coupling not in POSTERIORS,
+        "a likelihood other than 'continuous'": set(fit.schema.kinds.values()) != {"continuous"},
+        "hidden layers": model.hidden,
+        "views": fit.schema.columns.views,
+        "covariates": model.n_covariates,
+        "time": side.timed,
+        "prior_mean or prior_std": model.latents.side(slice(0)),
+        "censored cells": fit.training is not None and "censored" in fit.training.side,
+        "a model_class of your own": type(model) is not QEPLVMModel,
+        f"more than {MOST_COLUMNS} columns": model.n_columns > MOST_COLUMNS,
+    }
+    for name in [name for name, present in features.items() if present]:
+        raise ValueError(f"NUTS cannot take {name}. Judge this model on held-out rows, by kfold.")
+
+
+def _on_few_rows(lvm: QEPLVM, X: TableLike | None, seed: int) -> tuple[QEPLVM, str]:
+    """The estimator itself if it can be, and a note if it is not."""
+    fit = lvm._fit
+    _refuse_unsampled(fit)
+    table = fit.training if X is None else fit.read(X)
+    if table is None:
+        raise ValueError(
+            "the model holds no table, as it was saved without one or that was too large to keep: "
+            "call validate(lvm, X=table)"
+        )
+    if X is None and len(table) <= CHECKED_ROWS:
+        return lvm, ""
+    index = np.sort(np.random.default_rng(seed).permutation(len(table))[:CHECKED_ROWS])
+    names = fit.row_names if X is None else index_of(X)
+    names = index if names is None else np.asarray(names)[index]
+    part = replace(scripts.on_rows(fit, table.subset(index)), row_names=names.tolist())
+    note = (
+        f"This is on {len(index)} of {len(table)} rows, to which SVI fitted the latents and the "
+        "mapping again, with the model's kernel, noise and q held."
+    )
+    return type(lvm)._of(part), note
 
 
 def _agreement(part: pd.DataFrame) -> dict[str, float]:

@@ -1,13 +1,14 @@
 """Chains of NUTS that start from a fit."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
+import torch
 from joblib import Parallel, cpu_count, delayed
 
 from ..fit import Fit, options
-from ..inference.exact import POSTERIORS, DensePosterior, sample
-from ..lvm import QEPLVMGuide
+from ..inference.exact import POSTERIORS, ColumnPosterior, DensePosterior, sample
 from . import symmetry
 from .data import ArviZData, Dims
 from .draws import Draws, labelled
@@ -38,28 +39,53 @@ class Sampler:
             max_tree_depth,
         )
 
-    def _chain(self, target: DensePosterior, guide: QEPLVMGuide, seed: int) -> tuple[Draws, Draws]:
+    def _chain(
+        self, target: DensePosterior, moments: np.ndarray, noise: float, seed: int
+    ) -> tuple[Draws, Draws]:
         generator = np.random.default_rng(seed)
-        noise = guide.model.noise.variance()
-        start = target.start(guide.loc, guide.log_scale.exp(), noise, generator)
+        start = target.start(moments[0], moments[1], noise, generator)
         draws, stats = sample(target, start, generator, *self.settings)
         return _stacked(draws), stats
 
-    def run(self, fit: Fit, seed: int) -> ArviZData:
+    def run(self, fit: Fit, seed: int, held: bool = False) -> ArviZData:
+        """:param held: keep the fit's kernel, in place of sampling it under ``HYPERPRIORS``."""
         model = fit.model
         assert fit.training is not None
-        Y = fit.training.rows(slice(None), model.origin).values
-        shapes = model.shape().item(), model.latent_q().item()
-        target = POSTERIORS[model.coupling](Y, model.n_components, *shapes, model.decoder.kernel)
+        target = _target(fit)
+        noise = model.noise.variance().item()
+        if held:
+            target.hold(noise)
         seeds = np.random.default_rng(seed).integers(2**31, size=self.num_chains).tolist()
-        chains = Parallel(self.n_jobs)(delayed(self._chain)(target, fit.guide, s) for s in seeds)
-        draws, stats = map(_stacked, zip(*chains, strict=True))
-        scaled = draws["X"] if target.kernel.free else fit.embedded(draws["X"])
+        chain = delayed(partial(self._chain, target, fit.posterior.moments, noise))
+        draws, stats = map(_stacked, zip(*Parallel(self.n_jobs)(map(chain, seeds)), strict=True))
+        for name in ("fitted", "Y"):
+            draws[name] = model.join([torch.from_numpy(draws[name])]).numpy()
+        order = fit.posterior.axis_order
+        scaled = draws["X"][..., order] if target.kernel.free else fit.embedded(draws["X"])
         shift = not (target.kernel.free and model.decoder.linear)
-        draws["X"] = symmetry.align(scaled, fit.embedding[0], shift)
+        draws["X"] = symmetry.align(scaled, fit.embedded(fit.latents[0]), shift)
         draws["distance"] = symmetry.distances(draws["X"])
         dims: Dims = {"lengthscale": ("rank",)}
         return labelled(fit, draws, stats, fit.training, fit.row_names, dims, {}, method="NUTS")
+
+
+@torch.no_grad()
+def _target(fit: Fit) -> DensePosterior:
+    assert fit.training is not None
+    model = fit.model
+    (layer,) = model.layers
+    rows = fit.training.rows(slice(None), model.origin.double())
+    f, rows = layer.at(torch.tensor(fit.posterior.moments[0]).to(rows.values), rows)
+    Y = rows.values if rows.observed is None else rows.values / rows.observed
+    shapes = model.shape().item(), model.latent_q().item()
+    common = Y, model.n_components, *shapes, layer.mapping.kernel
+    frame = layer.likelihood.frame
+    if frame.gains is None and rows.observed is None:
+        return POSTERIORS[model.coupling](*common)
+    eye = torch.eye(Y.size(1)).to(Y)
+    gain = eye.diagonal() if frame.gains is None else frame.gains
+    parts = frame.whiten(eye), gain, frame.decode(f.mean)
+    return ColumnPosterior(*common, *(part.cpu().numpy() for part in parts))
 
 
 def _stacked(records: Sequence[Draws]) -> Draws:

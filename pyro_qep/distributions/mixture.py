@@ -22,12 +22,16 @@ Array = np.ndarray
 
 
 class ScaleMixture:
-    """Three unconstrained numbers stand for the precision of one unit-scaled vector. In NumPy."""
+    """Three unconstrained numbers stand for the precision of one unit-scaled vector. In NumPy.
 
-    def __init__(self, size: int, q: float) -> None:
+    :param size: of the vectors, or of each.
+    """
+
+    def __init__(self, size: int | Array, q: float) -> None:
         a = self.a = q / 2
         self.half, self.rest = size / 2, (1 - a) * size / 2
-        log_v = float(radial.log_variance(size, torch.tensor(q, dtype=torch.float64)))
+        shape = torch.tensor(q, dtype=torch.float64)
+        log_v = radial.log_variance(torch.tensor(size), shape).numpy()
         self.offset = (1 - 1 / a) * math.log(2) + log_v
         self.angles, self.powers = np.array([[a], [1 - a], [1]]) * math.pi, np.array([a, 1 - a, -1])
         self.rates = self.powers * self.angles[:, 0]
@@ -40,7 +44,7 @@ class ScaleMixture:
         """
         a, logs = self.a, log_expit(free[:2])
         shares = np.exp(logs)  # u / pi, and w = (1 - B)^rest, which has light tails at any q.
-        angles, log_e = self.angles * shares[0], free[2] + math.log1p(self.rest)
+        angles, log_e = self.angles * shares[0], free[2] + np.log1p(self.rest)
         b, e = -np.expm1(logs[1] / self.rest), np.exp(log_e)
         h = self.powers.dot(np.log(np.sin(angles)))
         log_b, jacobians = np.log(b), 2 * logs - free[:2]

@@ -1,4 +1,4 @@
-"""Pairs that a user's script trains: started as a fit starts them, and made into a fit again."""
+"""Pairs that are trained outside ``fit``: started as it starts them, and made into a ``Fit``."""
 
 import copy
 import hashlib
@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyro
+import torch
 from torch import Tensor, nn
 
 from ..data.arrays import TableLike
@@ -22,6 +23,7 @@ from .settings import Settings
 from .training import fit_table
 
 _AT_ONCE = 1e30  # a ``tol`` under which training ends as soon as the search has
+_HELD_STEPS = 400
 _NOT_IN_A_STEP = "covariates", "exposure", "censored"
 
 
@@ -139,6 +141,22 @@ def _rebuilt(guide: QEPLVMGuide, schema: Schema, settings: Settings, table: Tabl
         layer.mapping.jitter = other.mapping.jitter
     rest_kernels(own.model, few)
     return own
+
+
+def on_rows(fit: Fit, table: Table) -> Fit:
+    """The same model, with its kernel, noise and shapes held, as a fit of these rows alone."""
+    table = fit.schema.tamed(table)
+    mean, std = map(torch.from_numpy, fit.embedder().over(table))
+    model = copy.deepcopy(fit.model).requires_grad_(False)
+    model.latents.take(torch.zeros(len(table), dtype=torch.long))
+    model.n_rows = len(table)
+    for layer in model.layers:
+        layer.mapping.inducing.requires_grad_()
+        layer.likelihood.refits = False
+    guide = QEPLVMGuide(model)
+    guide.store.assign(table.rows(slice(None), model.origin), torch.cat([mean, std.log()], -1))
+    settings = fit.settings.changed(encoder=False, batch_size=None, init="auto")
+    return settled(guide, fit.schema, settings, table, _HELD_STEPS)
 
 
 def settled(

@@ -167,7 +167,7 @@ def test_refusals_point_to_svi():
     for table, options in (
         (np.zeros((101, 3)), {}),
         (curve(9)[0], {"coupling": "cell"}),
-        ([[1, np.nan]] * 3, {}),
+        ([[1, np.nan], [2, 1], [3, 2]], {}),
     ):
         with pytest.raises(ValueError, match="SVI"):
             run_nuts(table, 1, **options)

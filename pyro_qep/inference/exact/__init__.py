@@ -10,11 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from .couplings import POSTERIORS
-from .jumps import jump
+from .fitted import ColumnPosterior
 from .nuts import run_chain
 from .target import HYPERPRIORS, DensePosterior
 
-__all__ = ["HYPERPRIORS", "POSTERIORS", "DensePosterior", "sample"]
+__all__ = ["HYPERPRIORS", "POSTERIORS", "ColumnPosterior", "DensePosterior", "sample"]
 
 
 def sample(
@@ -22,6 +22,6 @@ def sample(
 ) -> tuple[list[dict[str, np.ndarray]], dict[str, np.ndarray]]:
     """Each draw's description, and the statistics. ``settings`` are those of ``run_chain``."""
     with threadpool_limits(1), np.errstate(all="ignore"):
-        move = partial(jump, target, generator)
+        move = partial(target.jump, generator)
         states, stats = run_chain(target.log_density, move, start, generator, *settings)
         return [target.describe(state, generator) for state in states], stats

@@ -8,6 +8,7 @@ import numpy as np
 from ...distributions import radial
 from ...distributions.mixture import ScaleMixture
 from .covariances import Array
+from .jumps import jump
 from .target import DensePosterior, Point
 
 
@@ -15,6 +16,7 @@ class JointPosterior(DensePosterior):
     """One radius for all of X, and one for all of Y."""
 
     shared = (-2, -1)
+    jump = jump
 
     def radial_term(self, r: Any) -> tuple[Any, Any]:
         arguments = np.log(r), self.size, self.q, self.stretch
@@ -38,6 +40,7 @@ class RowwisePosterior(DensePosterior):
     """One radius a row. For q < 2 a row's noise is Gaussian given three more numbers."""
 
     shared = (-1,)
+    jump = jump
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)

@@ -27,6 +27,7 @@ class Point(NamedTuple):
     logs: Array  # of the noise variance, the kernel variance and the Q lengthscales
     noise: Array  # each row's variance given its precision, [N]
     covariance: Array  # [N, N]
+    gram: Array  # the same without the noise
 
 
 def log_variance(size: int, q: float) -> float:
@@ -76,6 +77,10 @@ class DensePosterior(ABC):
     ) -> dict[str, Array]:
         """A replicate ``"Y"``."""
 
+    @abstractmethod
+    def jump(self, generator: np.random.Generator, state: Array) -> Array:
+        """Let rows jump across the latent space, leaving the posterior invariant."""
+
     def precisions(self, extra: Array) -> tuple[Any, float, Callable[[Array], Array]]:
         """The rows' log precisions, the log density of ``extra``, and the way back to it."""
         return np.zeros(len(self.Y)), 0.0, lambda slope: extra
@@ -96,11 +101,23 @@ class DensePosterior(ABC):
         gram, back = self.kernel.gram(X * shrink, log_v)
         noise, covariance = np.exp(logs[0] - log_precision), gram.copy()
         covariance.ravel()[:: len(X) + 1] += noise
-        return Point(X, log_v, shrink, logs, noise, covariance), back
+        return Point(X, log_v, shrink, logs, noise, covariance, gram), back
 
     def point(self, state: Array) -> Point:
         X = self.push(state[: self.n_latent].reshape(self.shape))
         return self._point(X, state, self.precisions(state[self.n_normal :])[0])[0]
+
+    def evidence(self, point: Point, state: Array) -> tuple[float, Array, Array, Array]:
+        """log p(Y), and its gradients in the kernel matrix, each row's noise and any gaps."""
+        tril, failed = dpotrf(point.covariance, lower=True)
+        if failed:
+            raise np.linalg.LinAlgError
+        whitener, n_columns = dtrtri(tril, lower=True)[0], self.Y.shape[1]
+        inverse = whitener.T.dot(whitener)
+        solved = inverse.dot(self.Y)
+        term, weight = self.radial_term(np.vdot(solved, self.Y))
+        slope = solved.dot(solved.T) * (weight / 2) - inverse * (n_columns / 2)
+        return term - n_columns * np.log(tril.diagonal()).sum(), slope, slope.diagonal(), state[:0]
 
     def log_density(self, state: Array) -> tuple[float, Array]:
         """Up to a constant, and its gradient. NaN where the covariance is singular."""
@@ -109,36 +126,38 @@ class DensePosterior(ABC):
         factor = radial.push_factor(np.log(t), self.latent_q, self.latent_stretch)
         log_precision, value, extra_back = self.precisions(state[self.n_normal :])
         point, kernel_back = self._point(z * factor, state, log_precision)
-        tril, failed = dpotrf(point.covariance, lower=True)
-        if failed:
+        try:
+            evidence, d_gram, d_noise, d_gaps = self.evidence(point, state)
+        except np.linalg.LinAlgError:
             return np.nan, state
-        whitener, n_columns = dtrtri(tril, lower=True)[0], self.Y.shape[1]
-        inverse = whitener.T.dot(whitener)
-        solved = inverse.dot(self.Y)
-        term, weight = self.radial_term(np.vdot(solved, self.Y))
-        value += term - n_columns * np.log(tril.diagonal()).sum() - normal.dot(normal) / 2
+        value += evidence - normal.dot(normal) / 2
 
         # Backwards: each d_ is the derivative of the value in what follows it.
-        d_covariance = solved.dot(solved.T) * (weight / 2) - inverse * (n_columns / 2)
-        d_scaled, d_log_variance = kernel_back(d_covariance)
-        d_X, d_log_noise = d_scaled * point.shrink, d_covariance.diagonal() * point.noise
+        d_scaled, d_log_variance = kernel_back(d_gram)
+        d_X, d_log_noise = d_scaled * point.shrink, d_noise * point.noise
         d_z = factor * (d_X + z * (self.dot(z, d_X) * ((2 / self.latent_q - 1) / t)))
         d_logs = [d_log_noise.sum(), d_log_variance, *-np.vecdot(d_X.T, point.X.T)]
         d_hyper = self.prior_std * d_logs[: len(point.logs)]
-        gradient = np.concatenate([d_z.ravel(), d_hyper, extra_back(-d_log_noise)])
+        gradient = np.concatenate([d_z.ravel(), d_hyper, extra_back(-d_log_noise), d_gaps])
         gradient[: self.n_normal] -= normal
         return float(value), gradient
 
+    def _fitted_logs(self, noise: float) -> Array:
+        kernel: Any = self.kernel.kernel
+        own = [kernel.log_variance, kernel.log_lengthscale] if self.kernel.free else []
+        return np.hstack([np.log(noise), *(part.detach().double().cpu().numpy() for part in own)])
+
+    def hold(self, noise: float) -> None:
+        """Keep the kernel as it is, and centre the noise's prior on this variance."""
+        self.prior_mean = self._fitted_logs(noise)
+        self.prior_std[1:] = 0
+
     def start(
-        self, means: Tensor, stds: Tensor, noise: Tensor, generator: np.random.Generator
+        self, loc: Array, scale: Array, noise: float, generator: np.random.Generator
     ) -> Array:
         """A state drawn around a fit: the latents' moments, its noise variance and the kernel."""
-        kernel: Any = self.kernel.kernel
-        logs = [noise.log()]
-        if self.kernel.free:
-            logs += [kernel.log_variance, kernel.log_lengthscale]
-        loc, scale, *flat = (x.detach().double().cpu().numpy() for x in (means, stds, *logs))
-        hyper = ((np.hstack(flat) - self.prior_mean) / self.prior_std).clip(-2, 2)
+        offsets = self._fitted_logs(noise) - self.prior_mean
+        hyper = (offsets / self.prior_std.clip(min=1e-9)).clip(-2, 2)
         rest = generator.normal(np.pad(hyper, (0, self.n_extra)), 0.3)
         return np.concatenate([self.pull(generator.normal(loc, scale)).ravel(), rest])
 
@@ -147,12 +166,18 @@ class DensePosterior(ABC):
         normal = generator.standard_normal(self.Y.shape)
         return normal * radial.push_factor(np.log(self.dot(normal, normal)), self.q, self.stretch)
 
-    def describe(self, state: Array, generator: np.random.Generator) -> dict[str, Array]:
-        """What one state says of the table. ``"X"`` is over the lengthscales, if those are free."""
-        point = self.point(state)
-        inverse, values = np.linalg.inv(point.covariance), np.exp(point.logs)
-        fitted = self.Y - point.noise[:, None] * (inverse @ self.Y)
-        found = {"X": point.X * point.shrink, "noise": values[0], "fitted": fitted}
-        if self.kernel.free:
+    def values(self, point: Point) -> dict[str, Array]:
+        """What is sampled. ``"X"`` is over the lengthscales, if the kernel is a built-in one."""
+        values = np.exp(point.logs)
+        found = {"X": point.X * point.shrink, "noise": values[0]}
+        if self.prior_std[1:].any():
             found |= {"variance": values[1], "lengthscale": np.sort(values[2:])}
+        return found
+
+    def describe(self, state: Array, generator: np.random.Generator) -> dict[str, Array]:
+        """What one state says of the table."""
+        point = self.point(state)
+        inverse = np.linalg.inv(point.covariance)
+        fitted = self.Y - point.noise[:, None] * (inverse @ self.Y)
+        found = self.values(point) | {"fitted": fitted}
         return found | self.predictions(point, inverse, fitted, generator)
