@@ -12,8 +12,6 @@ from torch import Tensor
 from ...data.rows import Rows
 from .embed import Embedder
 
-_CLEAR = 1.2  # times the edge, which the largest of white noise's eigenvalues scatters around
-
 
 @dataclass(frozen=True)
 class NoiseFactors:
@@ -38,28 +36,15 @@ def _residuals(embedder: Embedder, X: Tensor, rows: Rows) -> list[Tensor]:
     return [embedder.model.join(list(parts)) for parts in zip(*found, strict=True)]
 
 
-def _correlated(errors: Tensor, active: int) -> bool:
-    """Whether a direction stands clear of the Marchenko-Pastur edge.
-
-    A small q gives odd rows little say in the kind of noise, so they can have factors unnoticed.
-    """
-    errors = errors[:, errors.any(0)]
-    (n_rows, size), white = errors.shape, errors / torch.linalg.vector_norm(errors, dim=0)
-    if size <= active + 1:
-        return False
-    edge = (1 + (size / n_rows) ** 0.5) ** 2 * size / (size - active)
-    return bool(torch.linalg.matrix_norm(white, 2) ** 2 > _CLEAR * edge)
-
-
 @torch.no_grad()
 def learn(embedder: Embedder, X: Tensor, rows: Rows, active: int) -> NoiseFactors | None:
     """For as many of the spare axes as there are factors. The first ``active`` of X are in use.
 
     A unit of a factor moves a row as far as a unit of the active axes does, on average.
     """
-    signal, errors, _ = _residuals(embedder, X, rows)
-    if embedder.model.noise_kind() != "full" and not _correlated(errors, active):
+    if embedder.model.noise_kind() != "full":
         return None
+    signal, errors, _ = _residuals(embedder, X, rows)
     _, sizes, directions = torch.linalg.svd(errors / len(rows) ** 0.5, full_matrices=False)
     variances = sizes[sizes > 1e-6 * sizes[0]].square()
     if (count := min(X.size(1) - active, len(variances) - 1)) < 1:

@@ -76,7 +76,7 @@ def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
         frame, variance = (_dense if dense else _low_rank)(found, sample, variances, spare / sample)
         gain = size / 2 * (variances.log().mean() - variance.log())
         if dense and len(kinds) > 1 and found.frame.kind != "full" and gain > worth + _CHANCE:
-            gain = _gain_beside(found, variances.sqrt())
+            gain = _gain_beside(found, variances.sqrt(), gain)
         if len(kinds) == 1 or gain > worth + _CHANCE:
             return frame, variance
     variance = variances.log().mean().exp()
@@ -86,7 +86,7 @@ def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
     return ByColumn(scale, _gain(found.signal / scale, variance)), variance
 
 
-def _gain_beside(found: Residuals, root: Tensor) -> Tensor:
+def _gain_beside(found: Residuals, root: Tensor, gain: Tensor) -> Tensor:
     """What full noise gains, beyond chance, outside the signal's directions if those are few.
 
     The rows' own steps leave errors along just those. Full noise would take them up, and in time
@@ -94,8 +94,8 @@ def _gain_beside(found: Residuals, root: Tensor) -> Tensor:
     """
     _, sizes, directions = torch.linalg.svd(found.signal / root)
     rank = int((sizes > 1).sum())
-    if rank > min(_FEW_DIRECTIONS, len(root) - 3):
-        return root.new_tensor(math.inf)
+    if rank > min(_FEW_DIRECTIONS, len(root) - 3) or gain > max(rank, 1):
+        return gain
     others = directions[rank:]
     sample, own = others @ (found.matrix() / root.outer(root)) @ others.T, torch.ones_like(root)
     for _ in range(_REML_STEPS):
