@@ -77,7 +77,7 @@ def test_recentring_leaves_the_kernel_matrix_alone():
     torch.testing.assert_close(guide.loc.mean(0), torch.zeros(2).double())
 
 
-@pytest.mark.parametrize(("slope", "stops"), [(0, True), (1e-2, False), (-1e-1, False)])
+@pytest.mark.parametrize(("slope", "stops"), [(0, True), (1e-2, False)])
 def test_the_schedule_stops_only_on_a_lasting_plateau(slope, stops):
     schedule = Schedule(1000, 0.05, 24, 24)
     for schedule.step in (96, 120):

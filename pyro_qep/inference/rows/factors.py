@@ -12,6 +12,8 @@ from torch import Tensor
 from ...data.rows import Rows
 from .embed import Embedder
 
+_STEP = 1e-3
+
 
 @dataclass(frozen=True)
 class NoiseFactors:
@@ -36,11 +38,18 @@ def _residuals(embedder: Embedder, X: Tensor, rows: Rows) -> list[Tensor]:
     return [embedder.model.join(list(parts)) for parts in zip(*found, strict=True)]
 
 
+def _slope(embedder: Embedder, X: Tensor, rows: Rows, signal: Tensor) -> Tensor:
+    """Of the signal in the kernel's metric, over short steps towards other rows."""
+    step = _STEP * (X.flip(0) - X)
+    change = _residuals(embedder, X + step, rows)[0] - signal
+    return change.norm() / (step / embedder.model.lengthscale.to(X)).norm()
+
+
 @torch.no_grad()
 def learn(embedder: Embedder, X: Tensor, rows: Rows, active: int) -> NoiseFactors | None:
     """For as many of the spare axes as there are factors. The first ``active`` of X are in use.
 
-    A unit of a factor moves a row as far as a unit of the active axes does, on average.
+    A unit of a factor moves a row as fast as the active axes do, on average.
     """
     if embedder.model.noise_kind() != "full":
         return None
@@ -49,8 +58,7 @@ def learn(embedder: Embedder, X: Tensor, rows: Rows, active: int) -> NoiseFactor
     variances = sizes[sizes > 1e-6 * sizes[0]].square()
     if (count := min(X.size(1) - active, len(variances) - 1)) < 1:
         return None
-    spread = (X / embedder.model.lengthscale.to(X))[:, :active].var(0).sum()
-    unit = (signal.var(0).sum() / spread).sqrt() if active else sizes[0]
+    unit = _slope(embedder, X, rows, signal) if active else sizes[0]
     rest = variances[count:].mean()
     shares, directions = 1 - rest / variances[:count], directions[:count]
     parts = directions * unit, directions * shares[:, None] / unit, shares * rest / unit**2

@@ -16,12 +16,12 @@ from .column_weights import weighed
 from .views import start_views
 
 _TRIAL = 48  # steps that every start gets
-_GROWN = 240  # passes, by which the axes have formed and the noise has its kind
+_GROWN = 192  # passes, by which full noise has taken most of what it will
 _TOL = 2e-3  # The estimators' default. Their ``tol`` only says how long the winner goes on.
 _SPREAD = 0.3  # of the guide at the start, in standard deviations of the noise
 _ACTIVE = 0.35  # nats of relevance
-_WEAK = 1.4  # nats: such an axis tells apart about four groups of rows
-_HOPE = 3  # periods at its present pace, within which a fit must be able to make up for an axis
+_WEAK = 1.75  # nats: such an axis tells apart fewer than six groups of rows
+_HOPE = 4  # periods at its present pace, within which a fit must be able to make up for an axis
 _OFF = 1000  # times the shortest lengthscale
 _CALM = 0.2  # of the shared parameters' steps
 
@@ -72,11 +72,11 @@ class Search:
         reduced = self._reduced(weighed(self.proxy, self.seed) if refits else self.proxy)
         for name in names:
             self._try(name, layouts.candidate(name, reduced, model.n_components, self.seed))
-        if names == automatic and model.permutable:
+        drops = names == automatic and model.permutable
+        if drops or "isomap" in names:
             self._grow(self.best)
+        if drops:
             self._drop_axes(self.best)
-        elif "isomap" in names:
-            self._grow(self.best)
         if "isomap" in names:
             self._lay_out_again(reduced)
 
@@ -88,7 +88,7 @@ class Search:
     def _started(self, points: np.ndarray, given: bool = False) -> Trainer:
         trainer = self.make()
         rows = self.rows
-        trainer.aim(_TOL * max(self.outline.n_columns + 10, 100))
+        trainer.aim(0)
         trainer.model.load_state_dict(self.outline.state_dict())
         apart = len(self.outline.views()) > 1 and not given and "prior_mean" not in rows.side
         begin = start_views if apart else QEPLVMGuide.start_at
@@ -113,8 +113,11 @@ class Search:
         self.best = max(self.best, trainer, key=Trainer.recent_bound)
 
     def _grow(self, trainer: Trainer) -> None:
+        """Train until the bound levels off. Under full noise, drops get there sooner."""
+        trainer.aim(_TOL * max(self.outline.n_columns + 10, 100))
         while trainer.schedule.climbing:
-            if trainer.schedule.step >= _GROWN * trainer.batches.per_pass:
+            grown = trainer.schedule.step >= _GROWN * trainer.batches.per_pass
+            if grown and trainer.model.noise_kind() == "full":
                 return
             self._train(trainer)
 
@@ -122,14 +125,14 @@ class Search:
         """Switch off the weakest axis, again and again, and keep the best fit on the way.
 
         The bound charges an axis for its loadings, but not the noise that takes its place. So
-        each axis that goes must gain their price by the Bayesian information criterion. A fit
-        whose noise turns full has lost structure, not a spare axis.
+        each axis that goes must gain their price: Akaike's under full noise, which gives the axis
+        back as a factor, and otherwise Schwarz's. A fit whose noise turns full has lost structure.
         """
         if not _weak(trainer).any():
             return
         model = trainer.model
-        price = model.n_columns * math.log(model.n_rows) / (2 * model.n_rows)
         full = model.noise_kind() == "full"
+        price = model.n_columns / model.n_rows * (1 if full else math.log(model.n_rows) / 2)
         trainer.aim(0)
         kept = trainer.state()
         bar = trainer.recent_bound()
@@ -138,8 +141,8 @@ class Search:
                 _switch_off(trainer, weak)
                 bar += price
                 bound = self._train(trainer)
-                before = trainer.history[-trainer.schedule.period, 0]
-                while 0 < bar - bound < _HOPE * (bound - before) and trainer.schedule.climbing:
+                before = -math.inf  # Full noise is slow to take an axis's place.
+                while full and 0 < bar - bound < _HOPE * (bound - before):
                     before = bound
                     bound = self._train(trainer)
                 if bound < bar - 2 * price or full != (model.noise_kind() == "full"):

@@ -7,7 +7,7 @@ import numpy as np
 
 _WARM_UP = 10
 _COOLING_SHARE = 0.3
-_FORMED = 168  # steps
+_FORMED = 120  # steps
 
 
 @dataclass
@@ -16,9 +16,9 @@ class Schedule:
 
     The bound has levelled off when its mean over the last quarter of the steps, or the last
     ``window`` if that is shorter, is less than ``tolerance`` above that over as many steps before.
-    Those are whole numbers of ``period``s. A clear fall is no level, since a new kind of noise can
-    begin with one. It must hold at two reviews in a row, and for a twelfth of the steps, so that a
-    pause does not end a long fit. With a ``tolerance`` of 0 it never does.
+    Those are whole numbers of ``period``s. It must hold at two reviews in a row, and for a third
+    of that stretch, so that a pause does not end a long fit.
+    With a ``tolerance`` of 0 it never has, even if it falls.
     """
 
     max_iter: int
@@ -56,11 +56,9 @@ class Schedule:
         quarter = min(max(self.step // (4 * self.period), 1) * self.period, self.window)
         if not self.climbing or self.step < 2 * quarter or self.tolerance == 0:
             return
-        earlier = bounds[-2 * quarter : -quarter]
-        gain = bounds[-quarter:].mean() - earlier.mean()
-        level = -self.tolerance - earlier.std() < gain < self.tolerance
-        self.level_reviews = self.level_reviews + 1 if level else 0
-        if self.level_reviews > max(self.step // (12 * self.period), 1):
+        gain = bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean()
+        self.level_reviews = self.level_reviews + 1 if gain < self.tolerance else 0
+        if self.level_reviews > max(quarter // (3 * self.period), 1):
             cooling = max(math.ceil(_COOLING_SHARE * self.step), self.least_cooling)
             self.cool_from, self.stop = self.step, min(self.step + cooling, self.max_iter)
             self.converged = True
