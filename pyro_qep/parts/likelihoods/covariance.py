@@ -15,11 +15,31 @@ MOST_DENSE_COLUMNS = 1000
 MOST_RANK = 48
 _MOST_GAP_CELLS = 4000  # the mean square of a row's number of gaps, for the dense form
 _LEAST_SIGNAL = 0.1  # a direction's prior variance, as a share of its noise's
+_LEAST_GAIN = 0.01  # the same, where the bound sets it
 _RARE_SHARE, _ORDINARY_KURTOSIS = 0.2, 6
-_REML_STEPS = 8
+_FIXED_POINT_STEPS = 8
 _FEW_DIRECTIONS = 9
 _CHANCE = 0.08  # nats a row, that full noise can seem to gain where there is none
 _WORTH = 0.05, 0.002  # nats a row, and a cell, that a richer kind must promise
+
+
+@dataclass
+class Evidence:
+    """What the bound knows of the signal's prior variance along a direction of the columns."""
+
+    weights: Tensor  # [F, D]: W, in the table's columns
+    spectrum: Tensor  # [F]: of the sum of a a^T over the weighted rows
+    missed: Tensor  # the sum of k - |a|^2 over them
+
+    def gain(self, frame: Frame, variance: Tensor) -> Tensor:
+        """The gains that maximise the bound, where |W_j|^2 = g^2 (tr S_j A + missed)."""
+        squares = frame.whiten(self.weights).square().sum(0)
+        spectrum = self.spectrum[:, None]
+        gain = squares / len(spectrum)
+        for _ in range(_FIXED_POINT_STEPS):
+            cost = (spectrum / (variance + gain * spectrum)).sum(0) + self.missed / variance
+            gain = (squares / cost).sqrt()
+        return gain + _LEAST_GAIN * variance
 
 
 @dataclass
@@ -36,6 +56,7 @@ class Residuals:
     floor: float
     frame: Frame  # in which they were found
     reduce: Reduce
+    evidence: Evidence
 
     def _rest_diagonal(self) -> Tensor:
         rest = self.rest if self.rest.dim() == 1 else self.rest.diagonal()
@@ -98,7 +119,7 @@ def _gain_beside(found: Residuals, root: Tensor, gain: Tensor) -> Tensor:
         return gain
     others = directions[rank:]
     sample, own = others @ (found.matrix() / root.outer(root)) @ others.T, torch.ones_like(root)
-    for _ in range(_REML_STEPS):
+    for _ in range(_FIXED_POINT_STEPS):
         pull = torch.linalg.solve(others * own @ others.T, others)
         own = (own * (pull * (sample @ pull)).sum(0) / (pull * others).sum(0)).nan_to_num(1.0)
         own = own.clamp(1e-3, 1e3)
@@ -152,9 +173,10 @@ def _dense(
     values = values / values.mean()
     variance = (values.log().mean() + variances.log().mean()).exp()
     matrix = (vectors * (variance / values).sqrt()).T / variances.sqrt()
-    turn = torch.linalg.svd(found.signal @ matrix.T).Vh
-    matrix = turn @ matrix
-    return Dense(matrix, _gain(found.signal @ matrix.T, variance)), variance
+    matrix = torch.linalg.svd(found.evidence.weights @ matrix.T).Vh @ matrix
+    frame = Dense(matrix, variances)
+    frame.gain = found.evidence.gain(frame, variance)
+    return frame, variance
 
 
 def _low_rank(

@@ -190,12 +190,16 @@ class Noise(Likelihood):
             counted = (weights if seen.mask is None else weights * seen.mask).expand(-1, size)
             unsure, rest = (counted * f.variance).sum(0), typical * seen.unseen(size)
             rest = rest.diag() if rest.dim() == 1 and isinstance(frame, Dense) else rest
-            counts = torch.stack([gaps.new_tensor(len(rows)), gaps.square().sum(), gaps.sum()])
+            missed = weights.mean(-1) @ (f.prior - f.a.square().sum(-1)).clamp(min=0)
+            totals = gaps.new_tensor(len(rows)), gaps.square().sum(), gaps.sum(), missed.to(gaps)
+            counts = torch.stack(totals)
             parts.append((rest, unsure.double(), counts))
-        rest, unsure, (count, squares, gaps) = reduce([sum(p) for p in zip(*parts, strict=True)])  # type: ignore[misc]
+        rest, unsure, counts = reduce([sum(p) for p in zip(*parts, strict=True)])  # type: ignore[misc]
+        count, squares, gaps, missed = counts
         guide, n_table = survey[0][0].inducing, survey[0][1].n_table
         values, vectors = torch.linalg.eigh(guide.precision)
-        root = vectors * ((values - 1).clamp(min=0) * typical / n_table).sqrt()
+        seen_by = (values - 1).clamp(min=0) * typical
+        root = vectors * (seen_by / n_table).sqrt()
         return covariance.Residuals(
             torch.cat(errors),
             rest,
@@ -207,6 +211,7 @@ class Noise(Likelihood):
             self.floor,
             frame,
             reduce,
+            covariance.Evidence(frame.decode(guide.mean), seen_by, missed * n_table / count),
         )
 
     def sample(self, f: Tensor, rows: Rows, generator: Generator) -> Tensor:
