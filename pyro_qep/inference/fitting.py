@@ -1,4 +1,4 @@
-"""A whole fit: choose a start on some rows, extend it to all of them, and train."""
+"""A whole fit: search on some rows, extend the result to all of them, and train."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

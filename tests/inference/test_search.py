@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 from helpers import quick
 from manifolds import roll, smooth
-from scipy import stats
+from scipy import optimize, stats
 
 from pyro_qep.inference.start import layouts
+from pyro_qep.parts.likelihoods.covariance import Evidence
+from pyro_qep.parts.likelihoods.frames import Shared
 
 SEARCHED = {"n_components": 6, "n_inducing": 30, "init": "auto", "max_iter": 2000}
 
@@ -44,3 +47,20 @@ def test_a_helix_that_starts_folded_ends_on_one_axis():
 def test_the_search_keeps_to_max_iter(max_iter):
     lvm = quick(factors(8, 2, 1)[:60], **SEARCHED | {"max_iter": max_iter, "tol": 0})
     assert lvm.n_iter_ == max_iter and not lvm.converged_
+
+
+@pytest.mark.parametrize("size", [0.1, 3])
+def test_a_gain_maximises_the_collapsed_bound(size):
+    generator = np.random.default_rng(0)
+    a = generator.normal(size=(60, 8))
+    y = size * a @ generator.normal(size=8) + 0.2 * generator.normal(size=60)
+
+    def loss(log_gain):
+        covariance = np.exp(log_gain) * a @ a.T + 0.04 * np.eye(60)
+        return np.exp(log_gain) * 0.5 / 0.08 - stats.multivariate_normal.logpdf(y, cov=covariance)
+
+    best = np.exp(optimize.minimize_scalar(loss, bounds=(-9, 5)).x)
+    weights = np.linalg.solve(a.T @ a + 0.04 / best * np.eye(8), a.T @ y)
+    parts = weights[:, None], np.linalg.eigvalsh(a.T @ a), 0.5
+    found = Evidence(*map(torch.tensor, parts)).gain(Shared(), torch.tensor(0.04))
+    assert float(found) == pytest.approx(best + 0.01 * 0.04, rel=0.02)  # with its floor

@@ -1,1 +1,1 @@
-"""Where X starts: candidate layouts, and choosing among them."""
+"""Where X starts: candidate layouts, and the search among them."""

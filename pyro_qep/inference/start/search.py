@@ -58,7 +58,7 @@ class Search:
             else:
                 self._try("given", init)
         except KeyboardInterrupt:
-            if not self.bounds:
+            if self.best.model is self.outline:  # Nothing has been started.
                 raise
             self.best.interrupted = True
         self.best.aim(asked)
@@ -72,7 +72,8 @@ class Search:
         reduced = self._reduced(weighed(self.proxy, self.seed) if refits else self.proxy)
         for name in names:
             self._try(name, layouts.candidate(name, reduced, model.n_components, self.seed))
-        drops = names == automatic and model.permutable
+        trained = all(p.requires_grad for x in model.layers for p in x.mapping.parameters())
+        drops = names == automatic and model.permutable and trained
         if drops or "isomap" in names:
             self._grow(self.best)
         if drops:
@@ -108,7 +109,6 @@ class Search:
         trainer = self._started(points, name == "given")
         if not self.bounds:
             self.best = trainer
-        self.bounds[name] = -math.inf
         self.bounds[name] = self._train(trainer, _TRIAL)
         self.best = max(self.best, trainer, key=Trainer.recent_bound)
 
@@ -154,7 +154,7 @@ class Search:
             trainer.load(kept)
 
     def _lay_out_again(self, reduced: np.ndarray) -> None:
-        """Decoded rows have no noise to blur a fold, but with no axis to spare they lack more."""
+        """Decoded rows have no noise to blur a fold. With no axis to spare, they lack signal."""
         most = int((_relevance(self.best) > _ACTIVE).sum())
         if most < self.outline.n_components:
             most -= 1

@@ -32,7 +32,7 @@ class Evidence:
     missed: Tensor  # the sum of k - |a|^2 over them
 
     def gain(self, frame: Frame, variance: Tensor) -> Tensor:
-        """The gains that maximise the bound, where |W_j|^2 = g^2 (tr S_j A + missed)."""
+        """Those that maximise the bound: |W_j|^2 = g_j^2 (tr S_j A + missed) / variance."""
         squares = frame.whiten(self.weights).square().sum(0)
         spectrum = self.spectrum[:, None]
         gain = squares / len(spectrum)
