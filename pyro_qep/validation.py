@@ -224,8 +224,9 @@ def _on_few_rows(lvm: QEPLVM, X: TableLike | None, seed: int) -> tuple[QEPLVM, s
     names = fit.row_names if X is None else index_of(X)
     names = index if names is None else np.asarray(names)[index]
     part = replace(scripts.on_rows(fit, table.subset(index)), row_names=names.tolist())
+    which = "the given" if len(index) == len(table) else f"{len(index)} of"
     note = (
-        f"This is on {len(index)} of {len(table)} rows, to which SVI fitted the latents and the "
+        f"This is on {which} {len(table)} rows, to which SVI fitted the latents and the "
         "mapping again, with the model's kernel, noise and q held."
     )
     return type(lvm)._of(part), note
