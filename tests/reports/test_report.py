@@ -32,7 +32,8 @@ def test_the_page_tells_of_the_rows_that_it_is_given():
     assert page.text.index("This page holds data") < page.text.index("The table has dimension 1")
     assert lvm._fit.describe_axes() in page.text
     assert "fitted to 120 rows" in page.text
-    assert "(goes with position)" in page.text
+    way = "with" if np.corrcoef(page.frame["f1"], POSITION)[0, 1] > 0 else "against"
+    assert f"(goes {way} position)" in page.text
     odd = page.text.partition("Cells to blame row 17")[2]
     value, expected = odd.partition("x3 is ")[2].partition(",")[0].split(" (the model has ")
     assert float(value) == pytest.approx(table[17, 2], rel=1e-5)
