@@ -24,7 +24,6 @@ WITHOUT = {
     "nothing": nullcontext,
     "drops": lambda: patch(SEARCH + "Search._drop_axes"),
     "layout": lambda: patch(SEARCH + "Search._lay_out_again"),
-    "calm": lambda: patch(SEARCH + "_CALM", 1),
     "weights": lambda: patch(SEARCH + "weighed", lambda rows, _: rows),
     "slowing": lambda: patch("pyro_qep.inference.train.loop.Trainer._match_lengthscales"),
     "wait": lambda: patch("pyro_qep.inference.train.schedule._FORMED", 1),

@@ -23,7 +23,6 @@ _ACTIVE = 0.35  # nats of relevance
 _WEAK = 1.75  # nats: such an axis tells apart fewer than six groups of rows
 _HOPE = 4  # periods at its present pace, within which a fit must be able to make up for an axis
 _OFF = 1000  # times the shortest lengthscale
-_CALM = 0.2  # of the shared parameters' steps
 
 
 class Search:
@@ -164,19 +163,8 @@ class Search:
             return
         rival = self._started(points)
         self._grow(rival)
-        self.bounds[f"isomap-{points.shape[1]}"] = bound = self._calm_bound(rival)
-        if bound > self._calm_bound(self.best):
-            self.best = rival
-
-    def _calm_bound(self, trainer: Trainer) -> float:
-        """Few axes have short lengthscales, so the steps' own noise costs them more."""
-        pace = trainer.pace
-        trainer.aim(0)
-        trainer.pace = _CALM * pace
-        try:
-            return self._train(trainer)
-        finally:
-            trainer.pace = pace
+        self.bounds[f"isomap-{points.shape[1]}"] = rival.recent_bound()
+        self.best = max(self.best, rival, key=Trainer.recent_bound)
 
 
 @torch.no_grad()
