@@ -52,7 +52,7 @@ def _helix(generator) -> np.ndarray:
 
 
 SIMULATED = {
-    "noise": lambda generator: generator.normal(size=(ROWS, 5)),
+    "noise": lambda generator: generator.normal(size=(2 * ROWS, 5)),
     "two factors": lambda generator: _linear(generator, 8, 2, 0.5),
     "five clean factors": lambda generator: _linear(generator, 20, 5, 0.05),
     "six through tanh": _tanh,
