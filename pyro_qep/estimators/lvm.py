@@ -333,8 +333,8 @@ class QEPLVM(TransformerMixin, BaseEstimator):
     def outlier_scores(self, X: TableLike, **side: object) -> tuple[np.ndarray, np.ndarray]:
         """How much the model distrusts each row, [N], and each cell, [N, D].
 
-        A cell's score is its distance from the fit in typical deviations, and NaN if it is
-        missing. A row's is the root mean square of its cells'. Ordinary scores are about 1.
+        A cell's score is its distance from the fit, given the other errors of its row, and NaN if
+        it is missing. A row's is the root mean square of its cells'. The median training row has 1.
         """
         return distrust(self._fit, self._table(X, **side))
 

@@ -8,7 +8,7 @@ import torch
 
 from ..data.rows import Rows
 from ..data.table import Table
-from ..inference.rows import factors, warps
+from ..inference.rows import factors, predict, warps
 from ..inference.rows.embed import Embedder
 from ..inference.rows.factors import NoiseFactors
 from ..inference.rows.warps import Warp
@@ -32,6 +32,7 @@ class Posterior:
     axis_order: np.ndarray
     relevance: np.ndarray
     view_relevance: np.ndarray
+    misfit: np.ndarray  # the median row's root mean square surprise
     warp: Warp | None = None
     factors: NoiseFactors | None = None
     factor_moments: np.ndarray | None = None  # [2, N, m]
@@ -103,11 +104,24 @@ def read(guide: QEPLVMGuide, table: Table, schema: Schema, settings: Settings) -
         drawn = torch.from_numpy(moments)[:, shuffled[: mixture.MOST_ROWS], top]
         drawn = drawn.to(model.origin.device)
         model.latents.learned.value = mixture.learn(drawn[0], drawn[1] ** 2 * share)
-    found = Posterior(moments, anchors, order, nats, by_view)
+    found = Posterior(moments, anchors, order, nats, by_view, _misfit(guide, table, mean))
     if not model.rowwise or settings["hidden"]:
         return found
     wanted = settings["noise_axes"] and settings.noise in ("auto", "full")
     return _completed(found, guide, table, wanted)
+
+
+def _misfit(guide: QEPLVMGuide, table: Table, mean: np.ndarray) -> np.ndarray:
+    """It is under 1 where latents take up much of the noise, or the noise is at its floor."""
+    embedder = Embedder(guide, guide.model.origin[None])
+    index = _spaced(table, _VIEWED_ROWS)
+    found = []
+    for some in (index[part] for part in embedder.blocks(len(index))):
+        X = torch.tensor(mean[some]).to(embedder.like)
+        cells = predict.surprise(embedder, table.rows(some, embedder.like), X)
+        found.append(cells.square().nanmean(1).sqrt())
+    middle = float(torch.cat(found).nanmedian())
+    return np.array(middle if middle > 0 else 1.0)
 
 
 def _by_view(

@@ -21,7 +21,7 @@ from ..lvm import QEPLVMGuide, QEPLVMModel
 from .options import as_json, pack_options, unpack_options
 
 _SCHEMA = "center", "scale", "units", "fences"
-_POSTERIOR = "anchors", "axis_order", "relevance", "view_relevance"
+_POSTERIOR = "anchors", "axis_order", "relevance", "view_relevance", "misfit"
 
 
 def under(prefix: str, arrays: Arrays) -> Arrays:

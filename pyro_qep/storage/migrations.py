@@ -130,4 +130,5 @@ def _to_version_4(header: Header, arrays: Arrays) -> Packed:
         "fences": np.full_like(unknown, np.inf) * [[-1], [1]],
     }
     arrays |= {f"ranges.{name}": limits[name] for name in ("least", "most", "whole", "two")}
+    arrays["misfit"] = np.array(1.0)
     return header | {"n_rows": arrays["posterior"].shape[1]}, arrays | {"fences": limits["fences"]}

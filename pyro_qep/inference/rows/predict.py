@@ -17,7 +17,7 @@ from ...parts.effects import APART
 from ...parts.inducing import Inducing
 from ...parts.layer import BoundedRows
 from ...parts.likelihoods.predictor import Predictor
-from .embed import Embedder, RowPosterior
+from .embed import Embedder
 from .integrals import Integral
 
 _DEEP_DRAWS = 8
@@ -132,8 +132,8 @@ def completion(
 
 
 @torch.no_grad()
-def surprise(embedder: Embedder, rows: Rows, found: RowPosterior) -> Tensor:
-    """Each cell's distance from its fit, in typical deviations of a cell; NaN in the gaps."""
-    (distance,) = _by_layer(embedder.run(found.mean, rows), lambda one, f, y: one.surprise(f, y))
+def surprise(embedder: Embedder, rows: Rows, X: Tensor, unit: float = 1.0) -> Tensor:
+    """Each cell's distance from its fit at X, in ``unit`` typical deviations; NaN in the gaps."""
+    (distance,) = _by_layer(embedder.run(X, rows), lambda one, f, y: one.surprise(f, y) / unit)
     distance[:, embedder.model.constant] = (-2 * embedder.model.departures(rows)).sqrt()
     return distance if rows.observed is None else distance.masked_fill(rows.observed == 0, math.nan)
