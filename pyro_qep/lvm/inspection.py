@@ -39,10 +39,11 @@ def find_latents(model: QEPLVMModel, rows: Rows) -> None:
         else:
             raise ValueError(f"the latent site {name!r} must have the rows as its first dimension")
     for name in by_row:
-        raise ValueError(
-            f"the site {name!r} has no data, and QEPLVM has no guide for a value in each row: pass "
-            "its values in extra, or train the pair by Pyro's SVI"
-        )
+        if model.hidden or not model.latents.independent or model.coupling == "joint":
+            raise ValueError(
+                f"the latent site {name!r} has a value for each row, which cannot go with hidden, "
+                "time or coupling='joint'"
+            )
     model.widen(by_row)
     rest_kernels(model, rows)
 

@@ -153,3 +153,36 @@ def subsampled(plate, extra):
 def test_what_has_no_guide_is_refused(body, message):
     with pytest.raises(ValueError, match=message):
         estimator(body).fit(TABLE)
+
+
+def overdispersed(plate, extra):
+    with plate:
+        rate = pyro.sample("rate", dist.Gamma(6.0, 2.0))
+        pyro.sample("count", dist.Poisson(rate), obs=extra.get("count"))
+
+
+def test_a_site_for_each_row_has_its_conjugate_posterior(tmp_path):
+    extra = {"count": COUNTS}
+    lvm = estimator(overdispersed, q=2, tol=0, dtype="float64").fit(TABLE, extra=extra)
+    assert_trace_elbo(lvm, extra, torch.arange(5, 25))
+    assert lvm.embedding_.shape == (60, 1) and lvm.sample(3).shape == (3, 6)
+    lvm.save(tmp_path / "model.qep")
+    loaded = type(lvm).load(tmp_path / "model.qep")
+    exact = stats.gamma(6 + COUNTS, scale=1 / 3)
+    for data in (lvm.to_arviz(num_samples=60), loaded.to_arviz(TABLE, num_samples=60, extra=extra)):
+        rate = data.posterior["rate"].isel(chain=0)
+        assert rms((rate.mean("draw") - exact.mean()) / exact.std()) < 0.4
+        assert (rate.std("draw") / exact.std()).mean() == pytest.approx(1, abs=0.15)
+    gain = loaded.score_samples(TABLE, extra=extra) - loaded.score_samples(TABLE)
+    assert rms(gain - stats.nbinom(6, 2 / 3).logpmf(COUNTS)) < 0.1
+    with pytest.raises(ValueError, match=r"'rate'.*time"):
+        estimator(overdispersed).fit(TABLE, extra=extra, time=np.arange(60))
+
+
+@pytest.mark.usefixtures("hurried")
+@pytest.mark.parametrize("options", [{"batch_size": 20}, {"encoder": True}, {"init": "auto"}])
+def test_a_site_for_each_row_goes_with_other_options(options):
+    table = np.where(np.eye(60, 6), np.nan, TABLE)
+    lvm = estimator(overdispersed, max_iter=4, **options).fit(table, extra={"count": COUNTS})
+    found = lvm.transform(table[:3]), lvm.impute(table[:3]), lvm.map_, lvm.loadings_
+    assert all(np.isfinite(part).all() for part in found) and found[0].shape == (3, 1)

@@ -47,7 +47,7 @@ def rescale_hidden(guide: QEPLVMGuide, workers: Workers) -> None:
     """Keep hidden axes at unit variance. The steps' own noise would inflate them without end."""
     model, (means, log_scales) = guide.model, guide.store.by_axis()
     own = workers.shard(model.n_rows)
-    if means.size(1) == model.n_components:
+    if not model.hidden:
         return
     (squares,) = workers.reduce([(means[own].square() + (2 * log_scales[own]).exp()).sum(0)])
     stretch = (squares / model.n_rows).sqrt()
