@@ -27,6 +27,7 @@ _HOMES = {
     "QEPImputer": "estimators",
     "Factors": "jobs.factors",
     "pool": "jobs.gaps",
+    "report": "reports",
     "run_nuts": "validation",
     "validate": "validation",
 }
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from .jobs.gaps import pool  # noqa: F401
     from .lvm import ExactQEPLVMModel, QEPLVMGuide, QEPLVMModel, linear_mle  # noqa: F401
     from .process import QExponentialProcess  # noqa: F401
+    from .reports import report  # noqa: F401
     from .smoothing import smooth  # noqa: F401
     from .validation import run_nuts, validate  # noqa: F401
 
