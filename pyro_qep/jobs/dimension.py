@@ -19,6 +19,7 @@ _CENTRES = 200  # rows whose neighbourhoods are measured
 _CLEAR = 4.0  # noise variances that a neighbourhood must spread over
 _LEFT = 0.7  # of the noise's variance, which a direction keeps if an axis follows it
 _CUTS = 0.3, 0.45, 0.6  # of a true direction's spread: for the highest, the best and the lowest
+_FULL = 0.75  # of that spread, along every axis, where the rows fill their axes
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,10 @@ def dimension(fit: Fit) -> Dimension:
         return Dimension(0, 0, size)
     rows, noise_share = _decoded(fit)
     ranks = local_ranks(rows, most)
+    active = _distinct(fit)[:, : fit.posterior.n_active]
+    # An axis that the rows fill is a dimension, however weak. Noise fills the axes of clumps.
+    if ranks[0, 1] and fills(active):
+        ranks = ranks.clip(min(active.shape[1], most))
     best = int(ranks[0, 1])
     lowest = int(ranks.min())
     highest = int(ranks.max())
@@ -54,10 +59,15 @@ def dimension(fit: Fit) -> Dimension:
     return Dimension(best, lowest, highest)
 
 
+def _distinct(fit: Fit) -> np.ndarray:
+    """The embedding of some training rows, without copies."""
+    points = np.unique(fit.embedding[0][:: -(-len(fit.embedding[0]) // (4 * _MOST_ROWS))], axis=0)
+    return points[:: -(-len(points) // _MOST_ROWS)]
+
+
 def _decoded(fit: Fit) -> tuple[np.ndarray, float]:
     """Distinct training rows in units of each column's noise, and the noise's typical share."""
-    points = np.unique(fit.embedding[0][:: -(-len(fit.embedding[0]) // (4 * _MOST_ROWS))], axis=0)
-    latent, shift = fit.unembedded(points[:: -(-len(points) // _MOST_ROWS)])
+    latent, shift = fit.unembedded(_distinct(fit))
     rows = (fit.decode(latent)[0] + shift) / fit.schema.units
     signal = rows.var(0)
     noise = fit.model.noise_variances().cpu().numpy()
@@ -72,7 +82,7 @@ def local_ranks(rows: np.ndarray, most: int) -> np.ndarray:
     """[scales, cuts], for rows whose noise has a variance of 1. The first scale is the best."""
     n_rows = len(rows)
     near = _neighbours(rows)
-    count = min(int(np.clip(n_rows // 10, 7, 20)), n_rows - 1)
+    count = _least_count(n_rows)
     while (spreads := _spreads(rows, near, count))[0] < _CLEAR and 1.4 * count <= n_rows / 5:
         count = round(1.4 * count)
     if spreads[0] < 1 and rows.var(0).sum() > 100:  # Clumps that are no wider than the noise
@@ -81,10 +91,29 @@ def local_ranks(rows: np.ndarray, most: int) -> np.ndarray:
     for own in (count, min(round(1.4 * count), n_rows - 1)):
         spreads = _spreads(rows, near, own)[: min(most, own)]
         spreads -= min(_LEFT, spreads[0] / 4)
-        usual = [_filled(n_rows, own, rank) for rank in range(1, len(spreads) + 1)]
-        shares = np.minimum.accumulate(spreads / (spreads[0] + 1e-300) / usual)
+        shares = _shares(spreads, n_rows, own)
         found.append([(shares > cut).sum() for cut in _CUTS])
     return np.array(found)
+
+
+def fills(points: np.ndarray) -> bool:
+    """Whether neighbours spread along all axes, once those have one scale."""
+    count = _least_count(len(points))
+    if not 1 < points.shape[1] <= count:
+        return False
+    points = points / (points.std(0) + 1e-300)
+    spreads = _spreads(points, _neighbours(points), count)
+    return bool(_shares(spreads, len(points), count)[-1] > _FULL)
+
+
+def _least_count(n_rows: int) -> int:
+    return min(int(np.clip(n_rows // 10, 7, 20)), n_rows - 1)
+
+
+def _shares(spreads: np.ndarray, n_rows: int, count: int) -> np.ndarray:
+    """Each spread, over the one that it would have if the rows filled that many dimensions."""
+    usual = [_filled(n_rows, count, rank) for rank in range(1, len(spreads) + 1)]
+    return np.minimum.accumulate(spreads / (spreads[0] + 1e-300) / usual)
 
 
 def _neighbours(rows: np.ndarray) -> np.ndarray:

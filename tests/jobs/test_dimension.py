@@ -7,7 +7,7 @@ from helpers import quick
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pyro_qep.jobs.dimension import dimension, local_ranks
+from pyro_qep.jobs.dimension import dimension, fills, local_ranks
 
 SHAPES = [("helix", 1), ("torus", 2), ("Swiss roll", 2), ("sphere", 3), ("factors", 5)]
 
@@ -20,6 +20,12 @@ def test_noise_that_an_axis_follows_is_no_dimension(shape, seed):
     ranks = local_ranks(points + generator.normal(size=points.shape), 10)
     assert ranks[0, 1] == shape[1]
     assert ranks.min() <= shape[1] <= ranks.max()
+
+
+def test_a_weak_factor_fills_its_axis_and_a_surface_does_not():
+    generator = np.random.default_rng(0)
+    assert fills(generator.normal(size=(400, 3)) * [30, 20, 1])
+    assert not fills(dimensions.points("torus", 2, 400, generator))
 
 
 def test_clumps_no_wider_than_the_noise_are_points():
