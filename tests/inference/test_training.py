@@ -101,6 +101,15 @@ def test_a_fit_that_cannot_go_on_says_why_and_keeps_the_last(monkeypatch):
     assert np.array_equal(lvm.embedding_, before)
 
 
+def test_a_fit_whose_bound_collapses_goes_back_to_its_best_state():
+    run = trainer()
+    run.run(48)
+    before = run.recent_bound()
+    run.model.layers[0].likelihood.log_typical.data += 30  # 15 nats a cell
+    run.run(96)
+    assert run.recent_bound() > before
+
+
 @pytest.mark.parametrize("step", [0, 30, 110])
 @pytest.mark.filterwarnings("ignore::pyro_qep.text.FitWarning")
 def test_ctrl_c_keeps_the_best_state(monkeypatch, step):

@@ -138,6 +138,7 @@ class Search:
         try:
             while (weak := _weak(trainer)).any() and trainer.schedule.climbing:
                 _switch_off(trainer, weak)
+                trainer.aim(0)  # The earlier best had that axis.
                 bar += price
                 bound = self._train(trainer)
                 before = -math.inf  # Full noise is slow to take an axis's place.

@@ -155,6 +155,9 @@ class Trainer:
         finite = np.isfinite(self.history[-self.schedule.period :, 0]).all()
         if not (finite and self.optimiser.moments.isfinite().all()):
             raise FloatingPointError("the bound or its gradient is not finite")
+        # A fall of over a nat a cell is no noise of the steps, and the fit does not come back.
+        if self._best is not None and bound < self._best[0] - (self.model.n_columns + 10):
+            raise FloatingPointError("the bound has collapsed")
         if self.schedule.step % self.schedule.period == 0:
             self.schedule.review(self.history[:, 0])
         self._match_lengthscales()

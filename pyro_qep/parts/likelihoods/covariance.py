@@ -78,6 +78,13 @@ class Residuals:
         least.diagonal().add_(LEAST_VARIANCE)
         return (total + rest + root.T @ root) / self.count + least
 
+    def mean_square(self, frame: Frame) -> Tensor:
+        """Of the errors, whitened by a frame like their own. f's doubt stays in its own."""
+        (total,) = self.reduce([frame.whiten(self.errors).double().square().sum()])
+        rest = self._rest_diagonal() - self.frame.decode_variance(self.unsure)
+        total = total + self.frame.relative(self.unsure).sum() + (rest * frame.precisions()).sum()
+        return total / (self.count * len(rest))
+
     def times(self, probe: Tensor) -> Tensor:
         """The matrix times [D, k], with all but the errors' part taken as diagonal."""
         (total,) = self.reduce([(self.errors.T @ (self.errors @ probe.to(self.errors))).double()])
@@ -204,5 +211,8 @@ def _low_rank(
     variance = (own.log().mean() + excess.log1p().sum() / size).exp()
     keep = slice(-max(int(clear.sum()), 1), None)
     frame = LowRank((own / variance).sqrt(), own, directions[:, keep], (1 + excess[keep]).sqrt())
+    # The floor on ``own`` and the diagonal parts may set the frame's shape, but not its size: a
+    # small q would raise their excess to the power 2 / q. The directions took some rows' errors.
+    variance = variance.minimum(found.mean_square(frame) / (1 - clear.sum() / found.n_rows))
     frame.gain = _gain(frame.whiten(found.signal), variance)
     return frame, variance
