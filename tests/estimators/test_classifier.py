@@ -53,7 +53,7 @@ def test_gaps_and_the_prior(moons):
 
 def test_parallel_fits_agree(moons):
     classifier, X, y = moons
-    twin = make(n_jobs=2).fit(X, np.array(["up", "down"])[y])
+    twin = make(n_jobs=2, standardize="global").fit(X, np.array(["up", "down"])[y])
     np.testing.assert_allclose(twin.predict_proba(X), classifier.predict_proba(X), atol=1e-3)
 
 

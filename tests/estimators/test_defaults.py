@@ -57,3 +57,14 @@ def test_the_classifier_scales_the_columns_of_wine():
     classifier = QEPClassifier(**QUIET).fit(table[::2], labels[::2])
     assert classifier.score(table[1::2], labels[1::2]) > 0.9  # Unscaled columns give under 0.7.
     assert classifier.predict(table[1:2]) == labels[1]
+
+
+def test_a_very_common_row_raises_no_alarm():
+    generator = np.random.default_rng(0)
+    table = 5 + generator.normal(size=(150, 2)) @ generator.normal(size=(2, 8))
+    table += 0.1 * generator.normal(size=table.shape)
+    idle = generator.random(150) < 0.2
+    table[idle] = 0
+    detector = QEPOutlierDetector(random_state=0, verbose=False)
+    assert (detector.fit_predict(table)[idle] == 1).all()
+    assert detector.p_values(np.zeros((1, 8))) > 0.1

@@ -10,6 +10,7 @@ from torch import Tensor
 from ...data.rows import Rows
 from ...fit import Fit
 from ...lvm import QEPLVMModel
+from .dealing import common
 
 MOST_ROWS = 2000
 NEIGHBOURS = 10
@@ -33,13 +34,16 @@ class Cover:
         mean, std = torch.tensor(fit.posterior.moments[:, : len(rows)])
         cells, places = _decoded(fit.model, mean, rows)
         members = _grouped(places)
+        fewest = int(members.sum(1).min())
+        weights = members.numpy() @ np.where(common(copies), 1, copies)
+        for row in np.flatnonzero(common(copies)):  # Its copies are a group of their own.
+            members = torch.cat([members, (torch.arange(len(copies)) == row)[None]])
+            weights = np.append(weights, copies[row] - 1)
         means = members / members.sum(1, keepdim=True)
         latents = torch.stack([means @ mean, (means @ std.square()).sqrt()])
         shifts = means @ cells - _decoded(fit.model, latents[0], None)[0]
-        weights = members.numpy() @ copies
         shares = np.r_[weights, weights.mean()] / weights.sum()
         near = neighbours(means @ places)
-        fewest = int(members.sum(1).min())
         return cls(latents.numpy(), shifts.numpy(), near, shares, _NOISE_SHARE, fewest)
 
     def plain(self) -> Self:

@@ -15,6 +15,7 @@ from .columns import sorted_by_one
 FOLDS = 3
 _NEAR = 0.1  # A row's near copies are this much nearer to it than any other row is.
 _MOST_NEAR, _SHADOW = 12, 6  # They are sought among so many neighbours, in so many directions.
+_COMMON = 0.05, 10  # A row with this share of the table, and so many copies, will come again.
 _FEWEST_ROWS = 30  # in which a series can be told
 _COMPACT = 2 / 3
 _LEAST_EXCESS, _STANDARD_ERRORS = 0.05, 3.5
@@ -48,6 +49,11 @@ def originals(table: Table) -> np.ndarray:
     group = sparse.csgraph.connected_components(links, directed=False)[1]
     first = np.unique(group, return_index=True)[1]
     return kept[order[first[group]]][order.argsort()][back]
+
+
+def common(copies: np.ndarray) -> np.ndarray:
+    """A mask of the rows, such as an idle machine's, that every model must know as they are."""
+    return copies >= max(_COMMON[0] * copies.sum(), _COMMON[1])
 
 
 def is_series(table: Table) -> bool:
@@ -95,7 +101,7 @@ def independent_rows(table: Table) -> float:
 @dataclass(frozen=True)
 class Deal:
     mixed: np.ndarray  # the rows that stand for their copies, shuffled
-    fold: np.ndarray  # [N], the model that must not see each row
+    fold: np.ndarray  # [N], the model that must not see each row, or -1 if all may
     copies: np.ndarray  # by row, how many each of those stands for
     independent: float  # how many independent rows a series is worth; infinite for other tables
 
@@ -112,5 +118,7 @@ class Deal:
         mixed = line[np.random.default_rng(seed).permutation(canonical.row_order(distinct))]
         fold = np.zeros(len(table), int)
         fold[line if series else mixed] = np.arange(len(line)) * FOLDS // len(line)
+        copies = np.bincount(original, minlength=len(table))
+        fold[common(copies)] = -1
         independent = independent_rows(distinct) if series else math.inf
-        return cls(mixed, fold[original], np.bincount(original), independent)
+        return cls(mixed, fold[original], copies, independent)

@@ -99,7 +99,8 @@ def _fitted(
     scores = _held_out(each, table.subset(rows), fold)
     # In a series the stretches differ, and the threshold must see that.
     pooled = math.isfinite(deal.independent)
-    usual = [np.median(scores[(fold == k) | pooled]).round(threshold.DIGITS) for k in range(FOLDS)]
+    own_rows = [(fold == k) | (fold < 0) | pooled for k in range(FOLDS)]
+    usual = [np.median(scores[own]).round(threshold.DIGITS) for own in own_rows]
     each = [replace(one, usual=float(own)) for one, own in zip(each, usual, strict=True)]
     return each, scores - np.take(usual, fold)
 
@@ -107,6 +108,6 @@ def _fitted(
 def _held_out(each: list[Fold], table: Table, fold: np.ndarray) -> np.ndarray:
     found = np.empty(len(table))
     for k, one in enumerate(each):
-        (rows,) = (fold == k).nonzero()
+        (rows,) = (fold % FOLDS == k).nonzero()  # The last model judges the common rows.
         found[rows] = one.scores(table.subset(rows))
     return found
