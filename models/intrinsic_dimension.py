@@ -37,7 +37,7 @@ def peers(table: np.ndarray) -> dict[str, float]:
 
 def main() -> None:
     options = parser(__doc__, seeds=2)
-    options.add_argument("--first", type=int, default=1, help="seed; the rule was set on 0")
+    options.add_argument("--first", type=int, default=3, help="seed; 0 to 2 set the rule")
     options.add_argument("--rows", type=int, default=400, help="of each table")
     options.add_argument("--kinds", nargs="+", default=["tables", "images"])
     arguments = options.parse_args()

@@ -19,7 +19,7 @@ _CENTRES = 200  # rows whose neighbourhoods are measured
 _CLEAR = 4.0  # noise variances that a neighbourhood must spread over
 _LEFT = 0.7  # of the noise's variance, which a direction keeps if an axis follows it
 _CUTS = 0.3, 0.45, 0.6  # of a true direction's spread: for the highest, the best and the lowest
-_FULL = 0.75  # of that spread, along every axis, where the rows fill their axes
+_FULL = 0.9  # of that spread, along every axis, where the rows fill their axes
 
 
 @dataclass(frozen=True)
@@ -82,11 +82,9 @@ def local_ranks(rows: np.ndarray, most: int) -> np.ndarray:
     """[scales, cuts], for rows whose noise has a variance of 1. The first scale is the best."""
     n_rows = len(rows)
     near = _neighbours(rows)
-    count = _least_count(n_rows)
-    while (spreads := _spreads(rows, near, count))[0] < _CLEAR and 1.4 * count <= n_rows / 5:
-        count = round(1.4 * count)
-    if spreads[0] < 1 and rows.var(0).sum() > 100:  # Clumps that are no wider than the noise
-        return np.array([[1, 0, 0]])
+    count = _clear_count(rows, near)
+    if _spreads(rows, near, count)[0] < 1 and rows.var(0).sum() > 100:
+        return np.array([[1, 0, 0]])  # Clumps that are no wider than the noise
     found = []
     for own in (count, min(round(1.4 * count), n_rows - 1)):
         spreads = _spreads(rows, near, own)[: min(most, own)]
@@ -97,8 +95,11 @@ def local_ranks(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def fills(points: np.ndarray) -> bool:
-    """Whether neighbours spread along all axes, once those have one scale."""
-    count = _least_count(len(points))
+    """Whether neighbours spread along all axes, once those have one scale.
+
+    The neighbourhoods are the widest, since noise fills narrow ones.
+    """
+    count = len(points) // 5
     if not 1 < points.shape[1] <= count:
         return False
     points = points / (points.std(0) + 1e-300)
@@ -106,8 +107,12 @@ def fills(points: np.ndarray) -> bool:
     return bool(_shares(spreads, len(points), count)[-1] > _FULL)
 
 
-def _least_count(n_rows: int) -> int:
-    return min(int(np.clip(n_rows // 10, 7, 20)), n_rows - 1)
+def _clear_count(rows: np.ndarray, near: np.ndarray) -> int:
+    """The fewest neighbours whose spread stands clear of the noise."""
+    count = min(int(np.clip(len(rows) // 10, 7, 20)), len(rows) - 1)
+    while _spreads(rows, near, count)[0] < _CLEAR and 1.4 * count <= len(rows) / 5:
+        count = round(1.4 * count)
+    return count
 
 
 def _shares(spreads: np.ndarray, n_rows: int, count: int) -> np.ndarray:
