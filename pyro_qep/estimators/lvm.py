@@ -82,10 +82,10 @@ class QEPLVM(TransformerMixin, BaseEstimator):
 
     The training:
 
-    :param init: ``"auto"`` lets the bound choose among ``"pca"``, ``"isomap"`` and ``"tsne"``.
-        An [N, k] array is used as it is.
+    :param init: ``"auto"`` searches: it tries ``"pca"``, ``"isomap"`` and ``"tsne"``, drops spare
+        axes, and lays the rows out again. An [N, k] array is used as it is.
     :param max_iter: most optimiser steps.
-    :param tol: the fit cools and stops when the last quarter of its steps has gained less than
+    :param tol: the fit cools and stops when 48 passes over the rows gain less than
         ``tol * max(D + 10, 100)`` nats a row, for D columns. With 0 it takes ``max_iter`` steps.
     :param dtype: of the products over rows in training. The M by M algebra and new rows always
         use float64.
@@ -114,7 +114,7 @@ class QEPLVM(TransformerMixin, BaseEstimator):
     :ivar hidden_embeddings_, hidden_relevance_: lists by hidden layer, axes sorted by relevance.
     :ivar side_names_: the columns of side information that new rows need, by argument.
     :ivar elbo_history_, q_history_: each step's bound in nats a standardised row, and its q.
-    :ivar start_bounds_: the bound that each start had reached when one was chosen.
+    :ivar start_bounds_: the bound that each start had reached when it was judged.
     """
 
     model_class: type[QEPLVMModel] = QEPLVMModel
