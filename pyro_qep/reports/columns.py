@@ -12,7 +12,7 @@ from .metadata import numbers
 
 
 @dataclass(frozen=True)
-class Column:
+class PageColumn:
     """Numbers, or the codes of ``levels``, with NaN for a gap. Dates are in seconds."""
 
     name: str
@@ -23,7 +23,7 @@ class Column:
     spreads: np.ndarray | None = None
 
     @classmethod
-    def of(cls, column: pd.Series, group: str) -> "Column":
+    def of(cls, column: pd.Series, group: str) -> "PageColumn":
         """A few distinct whole numbers are taken as levels."""
         name = str(column.name)
         values = numbers(column)

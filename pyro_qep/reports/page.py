@@ -14,7 +14,7 @@ from plotly.offline import get_plotlyjs
 from ..plots.labels import MOST_LABELS, PALETTE
 from ..version import __version__
 from . import answers
-from .columns import Column, array
+from .columns import PageColumn, array
 from .findings import Findings, even_sample
 
 MOST_COLUMNS = 2000
@@ -45,7 +45,7 @@ def render(
 ) -> str:
     """:param said: warnings from before the findings."""
     held = np.sort(np.argsort(-found.variances, kind="stable")[:MOST_COLUMNS])
-    metadata = [Column.of(column, "Metadata") for _, column in found.metadata.items()]
+    metadata = [PageColumn.of(column, "Metadata") for _, column in found.metadata.items()]
     columns = [*_of_model(found), *metadata, *_of_table(found, held)]
     rows = _rows_that_fit(found, columns)
     place = {row: position for position, row in enumerate(rows)}
@@ -89,38 +89,40 @@ def render(
     )
 
 
-def _of_model(found: Findings) -> list[Column]:
+def _of_model(found: Findings) -> list[PageColumn]:
     groups = ["Map"] * 2 + ["Factors"] * len(found.factors.shares)
     groups += [_AXES[kind] for kind in found.fit.axis_kinds]
     made = [
-        Column(title, group, found.places[axis].to_numpy(), spreads=found.spreads[axis].to_numpy())
+        PageColumn(
+            title, group, found.places[axis].to_numpy(), spreads=found.spreads[axis].to_numpy()
+        )
         for (axis, title), group in zip(found.titles.items(), groups, strict=True)
     ]
-    made.append(Column("doubt", "Rows", found.doubt))
-    made.append(Column("oddness", "Rows", found.oddness))
-    made.append(Column("row", "Rows", found.numbers))
+    made.append(PageColumn("doubt", "Rows", found.doubt))
+    made.append(PageColumn("oddness", "Rows", found.oddness))
+    made.append(PageColumn("row", "Rows", found.numbers))
     if found.order_in_time is not None:
         dates = found.fit.schema.side.dates in (True, "dates")
-        made.append(Column("time", "Rows", found.table.side["time"], dates=dates))
+        made.append(PageColumn("time", "Rows", found.table.side["time"], dates=dates))
     return made
 
 
-def _of_table(found: Findings, held: np.ndarray) -> list[Column]:
+def _of_table(found: Findings, held: np.ndarray) -> list[PageColumn]:
     kinds = found.fit.schema.columns.kinds
     made = []
     for j in held:
         levels = kinds[j].levels if kinds else None
         texts = [str(level) for level in levels] if levels else None
-        made.append(Column(found.columns[j], "Table", found.cells[:, j], texts))
+        made.append(PageColumn(found.columns[j], "Table", found.cells[:, j], texts))
     return made
 
 
-def _packed(found: Findings, columns: list[Column], rows: np.ndarray) -> dict[str, object]:
+def _packed(found: Findings, columns: list[PageColumn], rows: np.ndarray) -> dict[str, object]:
     names = None if found.names is None else found.names[rows].tolist()
     return {"columns": [column.packed(rows) for column in columns], "names": names}
 
 
-def _rows_that_fit(found: Findings, columns: list[Column]) -> np.ndarray:
+def _rows_that_fit(found: Findings, columns: list[PageColumn]) -> np.ndarray:
     """With the oddest among them, and shuffled, so that no group is drawn over all the others."""
     pilot = even_sample(len(found.rows), _PILOT)
     row_bytes = len(json.dumps(_packed(found, columns, pilot))) / len(pilot)

@@ -13,7 +13,7 @@ from pages import AWKWARD, Page, unpacked
 from scipy import sparse
 
 from pyro_qep.reports import report
-from pyro_qep.reports.columns import Column, array
+from pyro_qep.reports.columns import PageColumn, array
 from pyro_qep.reports.findings import even_sample
 
 TABLE, CLEAN, POSITION = curve(40, seed=5)  # The shared fit has not seen these.
@@ -167,6 +167,6 @@ def test_packing_keeps_values_apart_at_any_scale(offset, scale, seed):
     ],
 )
 def test_a_column_is_levels_in_their_order_or_numbers(values, levels, codes):
-    column = Column.of(pd.Series(values), "Metadata")
+    column = PageColumn.of(pd.Series(values), "Metadata")
     assert column.levels == levels
     np.testing.assert_array_equal(column.values, codes)
