@@ -37,7 +37,7 @@ class Cover:
         fewest = int(members.sum(1).min())
         weights = members.numpy() @ np.where(common(copies), 1, copies)
         for row in np.flatnonzero(common(copies)):  # Its copies are a group of their own.
-            members = torch.cat([members, torch.arange(len(copies)).eq(row)[None]])
+            members = torch.cat([members, torch.arange(len(copies)).eq(int(row))[None]])
             weights = np.append(weights, copies[row] - 1)
         means = members / members.sum(1, keepdim=True)
         latents = torch.stack([means @ mean, (means @ std.square()).sqrt()])
