@@ -163,7 +163,8 @@ def overdispersed(plate, extra):
 
 def test_a_site_for_each_row_has_its_conjugate_posterior(tmp_path):
     extra = {"count": COUNTS}
-    lvm = estimator(overdispersed, q=2, tol=0, dtype="float64").fit(TABLE, extra=extra)
+    lvm = estimator(overdispersed, q=2, tol=0, max_iter=400, dtype="float64")
+    lvm.fit(TABLE, extra=extra)
     assert_trace_elbo(lvm, extra, torch.arange(5, 25))
     assert lvm.embedding_.shape == (60, 1) and lvm.sample(3).shape == (3, 6)
     lvm.save(tmp_path / "model.qep")
