@@ -170,7 +170,8 @@ def test_a_site_for_each_row_has_its_conjugate_posterior(tmp_path):
     lvm.save(tmp_path / "model.qep")
     loaded = type(lvm).load(tmp_path / "model.qep")
     exact = stats.gamma(6 + COUNTS, scale=1 / 3)
-    for data in (lvm.to_arviz(num_samples=60), loaded.to_arviz(TABLE, num_samples=60, extra=extra)):
+    draws = {"num_samples": 240, "random_state": 0}
+    for data in (lvm.to_arviz(**draws), loaded.to_arviz(TABLE, extra=extra, **draws)):
         rate = data.posterior["rate"].isel(chain=0)
         assert rms((rate.mean("draw") - exact.mean()) / exact.std()) < 0.4
         assert (rate.std("draw") / exact.std()).mean() == pytest.approx(1, abs=0.15)
