@@ -1,5 +1,6 @@
 """The QEP-LVM in scanpy's manner."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from .data.arrays import Named
 from .estimators import QEPLVM
 from .jobs.factors import Factors
 from .jobs.map import Map
-from .text import listed, warn
+from .text import FitWarning, listed, warn
 
 
 def qep(
@@ -60,7 +61,7 @@ def qep(
     lvm.fit(Named(matrix if mask.all() else matrix[:, mask], genes, layer), **side)
     adata = adata.copy() if copy else adata
     _write(adata, lvm, key_added, layer, lvm.embedding_, lvm.embedding_std_)
-    found = lvm._fit.derived(Factors).loadings
+    found = _factors(lvm).loadings
     loadings = np.zeros((adata.n_vars, found.shape[1]))
     loadings[mask] = found
     adata.varm[f"{_stem(key_added)}_loadings"] = loadings
@@ -163,7 +164,7 @@ def _stem(key: str) -> str:
 
 
 def _write(adata: Any, lvm: QEPLVM, key: str, layer: str | None, mean: Any, std: Any) -> None:
-    factors = lvm._fit.derived(Factors)
+    factors = _factors(lvm)
     scores, spreads = factors._placed(mean, std)
     adata.obsm[key] = mean
     adata.obsm[f"{key}_std"] = std
@@ -200,3 +201,9 @@ def _gene_mask(adata: Any, mask_var: Any) -> np.ndarray:
     if mask.dtype != bool or mask.shape != (adata.n_vars,) or not mask.any():
         raise ValueError(f"mask_var must be {adata.n_vars} booleans, not all false")
     return mask
+
+
+def _factors(lvm: QEPLVM) -> Factors:
+    """Quietly, since they were not asked for. Their verdicts go to ``uns``."""
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        return lvm._fit.derived(Factors)
