@@ -82,6 +82,13 @@ class Inducing:
             self.mean.size(1) if gain is None else gain.sum()
         )
 
+    def sharpness(self) -> Tensor:
+        """The sum over columns of tr A_j: over all cells, f's prior variance over the noise's."""
+        return (self.precision.trace() - len(self.precision)) * self._total_gain()
+
+    def _total_gain(self) -> Tensor | int:
+        return self.mean.size(1)
+
     def narrowing(self, a: Tensor) -> Tensor:
         """a^T (S_j - I) a, [..., n, 1 or D]: the variance of f, less its prior variance."""
         return quadratic_form(a, self._factors[0] - self._eye()).unsqueeze(-1)
@@ -136,6 +143,9 @@ class InducingByColumn(Inducing):
     def _shrinkage(self, gain: Tensor | None) -> Tensor:
         vectors, g = self._factors
         return vectors * ((g - 1).sum(1) if gain is None else (g - 1) @ gain) @ vectors.T
+
+    def _total_gain(self) -> Tensor:
+        return self.gain.sum()
 
     def narrowing(self, a: Tensor) -> Tensor:
         vectors, g = self._factors

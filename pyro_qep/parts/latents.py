@@ -153,6 +153,14 @@ class Latents(nn.Module):
             log_density = each * len(t) + (0.5 - 1 / shape) * (size * log_t.sum()) - t.sum() / 2
         return torch.addcmul(loc, log_scale.exp(), normal), log_density - log_scale.sum()
 
+    def score(self, normal: Tensor) -> Tensor | float:
+        """The score of a normal guide at those draws, [n, 2Q], in units of its deviations.
+
+        Its mean is 0, and it cancels the noise of a row's gradient as far as the posterior is that
+        guide (Roeder, Wu and Duvenaud, 2017).
+        """
+        return torch.cat([normal, normal * normal - 1], -1)
+
     def _draw_any(self, local: Tensor, normal: Tensor, q: Shape, rows: Rows) -> tuple[Tensor, ...]:
         law = self.guide(local, q, rows)
         with seeded(hash(float(normal.sum())), normal.device):
@@ -160,7 +168,9 @@ class Latents(nn.Module):
         return X.to(local), law.log_prob(X).sum()
 
     def __init_subclass__(cls) -> None:
-        """``draw`` is a fast path for one ``guide``, so it goes when that is replaced."""
+        """``draw`` and ``score`` are made for one ``guide``, so they go when that is replaced."""
+        if "guide" in vars(cls) and "score" not in vars(cls):
+            cls.score = lambda self, normal: 0.0  # type: ignore[method-assign]
         if "guide" in vars(cls) and "draw" not in vars(cls):
             cls.draw = cls._draw_any  # type: ignore[method-assign, assignment]
 

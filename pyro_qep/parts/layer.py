@@ -74,7 +74,6 @@ class Layer(nn.Module):
         self.mapping, self.likelihood, self.name = mapping, likelihood, name
         self.register_buffer("columns", None if columns is None else torch.tensor(columns), False)
         self.reads = slice(first, first + mapping.n_inputs)
-        self.wide_sums = False  # Sum over rows in float64, where float32 loses definiteness.
         self._offer: tuple[Tensor, Marginal, Rows] | None = None
         self._steps = 0
         self.register_state_dict_pre_hook(Layer.catch_up)
@@ -120,11 +119,11 @@ class Layer(nn.Module):
     ) -> Marginal:
         """The same f, under a better guide of the inducing values. This changes nothing."""
         old = f.detach()
-        a, sites = old.a.double() if self.wide_sums else old.a, self.likelihood.sites(old, targets)
+        sites = self.likelihood.sites(old, targets)
         if WEIGHT in targets.side:
             sites = sites.times(targets.side[WEIGHT])
         rate = self.rate(targets) if rate is None else rate
-        return replace(f, inducing=sites.step(a, f.inducing, targets.scale, rate, reduce))
+        return replace(f, inducing=sites.step(old.a, f.inducing, targets.scale, rate, reduce))
 
     def adopt(self, inducing: Inducing) -> None:
         self.mapping.guide.value, self._offer = inducing, None

@@ -5,26 +5,25 @@ mixture of the rows' posteriors is a better prior for new rows: one step of empi
 """
 
 import math
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
+from sklearn.cluster import kmeans_plusplus
 from torch import Tensor
 from torch.linalg import solve_triangular, vecdot
-from torch.nn.functional import linear, pad
+from torch.nn.functional import linear, one_hot, pad
 
 from ..distributions.radial import LOG_2PI
+from .clusters import k_means
 from .draws import Generator, choose, normal_like
-from .effects import TURN
 
 MOST_AXES = 64
 MOST_ROWS = 6000
 _SIZES = 2, 4, 8, 16, 32, 64
 _ROWS_A_PART = 8
-_STEPS = 12
+_LLOYD_STEPS = 5
+_STEPS = 8  # of EM
 _FOLDS = 3
 _SHARPENING = 3  # steps
 _ENOUGH_HELD = 1000  # rows in one fold, for the others to be left out
@@ -101,11 +100,15 @@ def _maximise(shares: Tensor, first: Tensor, second: Tensor) -> Mixture:
 
 def _fitted(size: int, mean: Tensor, variance: Tensor, sharpen: bool = False) -> Mixture:
     """EM shares the rows out, in units of their doubt, which no part can be narrower than."""
-    points = (mean / variance.mean(0).sqrt()).cpu().numpy()
-    parts = GaussianMixture(size, reg_covar=1.0, max_iter=_STEPS, random_state=0)
-    with TURN, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        shares = mean.new_tensor(parts.fit(points).predict_proba(points))
-    second = (mean[:, :, None] * mean[:, None] + variance.diag_embed()).flatten(1)
+    doubt = variance.mean(0)
+    points = mean / doubt.sqrt()
+    seeds = kmeans_plusplus(points.cpu().numpy(), size, random_state=0)[1]
+    shares = one_hot(k_means(points, points[seeds], _LLOYD_STEPS)[1], size).to(mean)
+    outer = (mean[:, :, None] * mean[:, None]).flatten(1)
+    blurred = outer + doubt.diag().flatten()
+    for _ in range(_STEPS):
+        shares = _maximise(shares, mean, blurred).log_terms(mean, outer).softmax(-1)
+    second = outer + variance.diag_embed().flatten(1)
     found = _maximise(shares, mean, second)
     return _deconvolved(found, shares, variance) if sharpen else found
 

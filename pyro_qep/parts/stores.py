@@ -74,13 +74,13 @@ class Encoder(nn.Module):
         self.bias = nn.Parameter(torch.zeros(n_outputs, dtype=dtype))
 
     def _layers(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        inputs = rows.values
+        inputs = rows.values.to(self.first)
         if n_covariates := len(self.first) - len(self.gaps):
             average = inputs.new_zeros(len(rows), n_covariates)
-            inputs = torch.cat([inputs, rows.side.get("covariates", average)], -1)
+            inputs = torch.cat([inputs, rows.side.get("covariates", average).to(inputs)], -1)
         hidden = torch.addmm(self.hidden_bias[0], inputs, self.first)
         if rows.observed is not None:
-            hidden = hidden + (1 - rows.observed) @ self.gaps
+            hidden = hidden + (1 - rows.observed).to(inputs) @ self.gaps
         return inputs, silu(torch.addmm(self.hidden_bias[1], silu(hidden), self.second))
 
     def forward(self, rows: Rows) -> Tensor:

@@ -15,8 +15,8 @@ from . import layouts
 from .column_weights import weighed
 from .views import start_views
 
-_TRIAL = 48  # steps that every start gets
-_GROWN = 192  # passes, by which full noise has taken most of what it will
+_TRIAL = 24  # steps that every start gets
+_GROWN = 96  # passes, by which full noise has taken most of what it will
 _TOL = 2e-3  # The estimators' default. Their ``tol`` only says how long the winner goes on.
 _SPREAD = 0.3  # of the guide at the start, in standard deviations of the noise
 _ACTIVE = 0.35  # nats of relevance

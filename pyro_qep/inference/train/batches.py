@@ -28,10 +28,17 @@ class Batches:
         self.origin = origin = latents.origin
         self.per_pass = math.ceil(len(table) / batch_size)
         self.own = workers.shard(len(table))
-        self._whole = self._rows(self.own, len(table)) if self.per_pass == 1 else None
+        self._whole: Rows | None = None
         self._order: tuple[int, list[np.ndarray]] = (-1, [])
         self._generator = torch.Generator("cuda" if origin.is_cuda else "cpu")
         self._narrow: Rows | None = None
+
+    def widen(self, wide: bool) -> None:
+        """Give rows in float64, and so the products over them; or in the model's own dtype."""
+        origin = self.latents.origin.double() if wide else self.latents.origin
+        if origin.dtype != self.origin.dtype:
+            self.origin = origin
+            self._whole = self._narrow = None
 
     def _rows(self, index: slice | np.ndarray, size: int) -> Rows:
         return replace(self.table.rows(index, self.origin, size), gaps=self.table.missing)
@@ -43,7 +50,7 @@ class Batches:
         and the two largest products of a step shrink.
         """
         holed = rows.observed is not None and not rows.few_gaps
-        if self._whole is None or holed or self.table.n_columns < 3 * width:
+        if self.per_pass > 1 or holed or self.table.n_columns < 3 * width:
             return rows
         if self._narrow is None:
             shape, generator = (self.table.n_columns, width), torch.Generator().manual_seed(0)
@@ -58,13 +65,15 @@ class Batches:
         self._generator.manual_seed((self.seed * 1_000_003 + key) % 2**32)
         shape, device = (count, len(self.origin)), self.origin.device
         normal = torch.randn(shape, generator=self._generator, device=device, dtype=torch.float32)
-        return (sign * normal).to(self.origin)
+        return (sign * normal).to(self.latents.origin)
 
     def __getitem__(self, step: int) -> tuple[Rows, Tensor]:
         number, position = divmod(step, self.per_pass)
         pair, sign = number // 2, 1 - 2 * (number % 2)
         key = pair * self.per_pass + position
-        if self._whole is not None:
+        if self.per_pass == 1:
+            if self._whole is None:
+                self._whole = self._rows(self.own, len(self.table))
             return self._whole, self.normal(len(self.table), key, sign)[self.own]
         if self._order[0] != pair:
             order = self.latents.shuffled(np.random.default_rng([self.seed, pair]))

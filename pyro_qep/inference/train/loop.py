@@ -11,10 +11,10 @@ from torch import Tensor, nn
 
 from ...data.table import Table
 from ...lvm import QEPLVMGuide
-from ...parts.layer import REFIT_EVERY, REFIT_FROM
 from ..rows.sequences import SequenceEmbedder
 from . import symmetries
 from .batches import Batches
+from .bends import Bends
 from .closed_forms import Survey
 from .objective import natural_bound
 from .optimisers import RowAdam, SharedAdam
@@ -22,9 +22,12 @@ from .schedule import Schedule
 from .workers import Workers
 
 _RECOVERIES, _MANY_ROWS = 3, 100_000
-_COOLING_ROWS, _COOLING_PASSES, _MOST_COOLING = 120_000, 72, 1800
+_COOLING_ROWS, _COOLING_PASSES, _MOST_COOLING = 120_000, 36, 1800
+REFIT_FROM, REFIT_EVERY = 24, 6
 _REFIT_ROWS, _LAST_REFIT_ROWS = 1000, 8000
-_WINDOW = 48  # passes
+_PERIOD = 12  # steps between reviews, at least
+_WINDOW = 24  # passes
+_SHARPEST = 1e6  # for a row in float32, which then errs by about a tenth of a nat
 _ADAPT_EVERY = 16  # steps, which together cost about as much as one adaptation
 State = tuple[dict[str, Any], dict[str, Tensor]]
 
@@ -51,7 +54,7 @@ class Trainer:
         self.pair = nn.ModuleDict({"model": self.model, "guide": guide})
         self.batches = Batches(table, batch_size, self.model.latents, seed, self.workers)
         per_pass = self.batches.per_pass
-        period = per_pass * math.ceil(24 / per_pass)
+        period = per_pass * math.ceil(_PERIOD / per_pass)
         # The fewer the rows, the noisier a step and the more a slow cooling gains.
         most = min(_COOLING_PASSES * per_pass**2, _MOST_COOLING)
         cooling = max(period, min(_COOLING_ROWS // min(batch_size, len(table)), most))
@@ -62,6 +65,7 @@ class Trainer:
         self.survey = Survey(guide, self.batches, self.workers)
         by_row = guide.store.by_row()
         self.row_optimiser = RowAdam(by_row[0], by_row[1], per_pass) if by_row else None
+        self.bends = Bends(guide, self.workers) if by_row and per_pass == 1 else None
         self.optimiser = SharedAdam(self.pair, by_row)
         self._history = self.model.origin.double().new_zeros(0, 2)  # [steps, (bound a row, q)]
         self._recent: list[Tensor] = []
@@ -101,8 +105,11 @@ class Trainer:
             self.optimiser.step(gradient.double(), schedule.factor * self.pace, schedule.step + 1)
             for layer in model.layers:
                 layer.mapping.constrain()
+            pace = schedule.factor * model.latents.pace
+            if self.bends is not None and model.noise_kind() != "full":
+                self.bends.step(by_row[:, : normal.size(1)], pace, schedule.step)
             if self.row_optimiser is not None:
-                self.row_optimiser.step(rows.index, by_row, schedule.factor * model.latents.pace)
+                self.row_optimiser.step(rows.index, by_row, model.latents.score(normal), pace)
             total = (total * rows.scale + bound.shared) / model.n_rows
             self._recent.append(torch.stack([total, model.shape()]))
         schedule.step += 1
@@ -160,10 +167,19 @@ class Trainer:
             raise FloatingPointError("the bound has collapsed")
         if self.schedule.step % self.schedule.period == 0:
             self.schedule.review(self.history[:, 0])
-        self._match_lengthscales()
+        self._match_state()
         if self._best is None or bound > self._best[0]:
             self._best = None  # Never two copies of the rows at once.
             self._best = bound, self._snapshot()
+
+    def _match_state(self) -> None:
+        """Set what follows from the state alone, so that a resumed fit takes the same steps."""
+        self._match_lengthscales()
+        # In float32, rounding passes for explained variance, and the fit would chase it.
+        sharpness = max(layer.mapping.guide.value.sharpness() for layer in self.model.layers)
+        wide = self.schedule.damping < 1 or bool(sharpness > _SHARPEST * self.model.n_rows)
+        self.batches.widen(wide)
+        self.survey.batches.widen(wide)
 
     def _match_lengthscales(self) -> None:
         """Steps of the inducing inputs that are long beside a lengthscale shake the mapping."""
@@ -172,7 +188,7 @@ class Trainer:
             self.optimiser.slow(layer.mapping.inducing, min(shortest, 1) ** 2)
 
     def _recover(self, error: Exception) -> None:
-        """Go back to the best state, with shorter steps, more jitter and sums in float64."""
+        """Go back to the best state, with shorter steps, more jitter and float64."""
         damping, jitter = self.schedule.damping / 2, self.model.decoder.jitter * 10
         if damping < 0.5**_RECOVERIES or self._best is None:
             raise FitError(
@@ -181,16 +197,19 @@ class Trainer:
             ) from error
         self.load(self._best[1])
         self.schedule.damping = damping
-        self._steady(jitter)
+        self._set_jitter(jitter)
+        self._match_state()
 
-    def _steady(self, jitter: float) -> None:
+    def _set_jitter(self, jitter: float) -> None:
         for layer in self.model.layers:
-            layer.mapping.jitter, layer.wide_sums = jitter, self.schedule.damping < 1
+            layer.mapping.jitter = jitter
 
     def _tensors(self) -> dict[str, Tensor]:
         tensors = {"moments": self.optimiser.moments}
         if self.row_optimiser is not None:
             tensors |= {"first": self.row_optimiser.first, "second": self.row_optimiser.second}
+        if self.bends is not None:
+            tensors |= {"bends.first": self.bends.first, "bends.second": self.bends.second}
         return tensors
 
     def gather(self) -> None:
@@ -198,6 +217,8 @@ class Trainer:
         if (rows := self.row_optimiser) is not None:
             for part in (rows.loc, rows.log_scale, rows.first, rows.second):
                 self.workers.gather(part.detach())
+        if self.bends is not None:
+            self.workers.gather(self.bends.first)
 
     def _snapshot(self) -> State:
         """To fall back on. Many rows' momenta are not worth their memory, and are left out."""
@@ -207,7 +228,7 @@ class Trainer:
         """Free what only training needs."""
         self._best = None
         if not resumable:
-            self.row_optimiser = None
+            self.row_optimiser = self.bends = None
 
     def state(self, without: tuple[str, ...] = ()) -> State:
         """A copy of all that the next steps depend on."""
@@ -220,12 +241,17 @@ class Trainer:
     def load(self, state: State) -> None:
         numbers, tensors = state[0], dict(state[1])
         self.schedule = Schedule(**numbers["schedule"])
-        self._steady(numbers["jitter"])
+        self._set_jitter(numbers["jitter"])
         self._history, self._recent = tensors.pop("history").to(self._history), []
         for name, tensor in self._tensors().items():
-            tensor.copy_(tensors.pop(name)) if name in tensors else tensor.fill_(name == "second")
+            if name in tensors:
+                tensor.copy_(tensors.pop(name))
+            else:
+                tensor.fill_(name.endswith("second"))
+        if self.bends is not None:
+            self.bends.basis = None
         self.pair.load_state_dict(tensors)
-        self._match_lengthscales()
+        self._match_state()
 
     def settle(self, free: bool = True) -> None:
         """Leave the closed forms at their averages over draws of X, for prediction."""

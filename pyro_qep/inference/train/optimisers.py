@@ -6,10 +6,14 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-_RATE = 0.07
-_SPREAD_RATE = 0.05
+_RATE = 0.14
+_EPS = 1.0
+_ROW_RATE = 1.5
+_SPREAD_RATE = 0.2
+_SPREAD_MOMENTUM = 0.7
+_ROW_MOMENTUM = 0.9
 _MOMENTUM = 0.9
-_MEMORY = 0.95  # of the squared gradients
+_MEMORY = 0.85  # of the squared gradients
 _ADAM: dict[str, Any] = {"beta1": _MOMENTUM, "beta2": _MEMORY, "eps": 1e-6, "weight_decay": 0}
 _ADAM |= {"fused": True, "maximize": False, "amsgrad": False}
 
@@ -61,19 +65,21 @@ class RowAdam:
     def __init__(self, loc: Tensor, log_scale: Tensor, batches_per_pass: int) -> None:
         self.loc, self.log_scale = loc, log_scale
         # Long momentum speeds up the motions of the whole cloud; it needs frequent visits.
-        self.momentum = 0.95 if batches_per_pass <= 4 else 0.8
+        momentum = _ROW_MOMENTUM if batches_per_pass <= 4 else 0.8
+        self.weights = 1 - loc.new_tensor([momentum, _SPREAD_MOMENTUM]).repeat_interleave(loc.size(1))
         self.first = loc.new_zeros(len(loc), 2 * loc.size(1))
         self.second = torch.ones_like(self.first)
 
     @torch.no_grad()
-    def step(self, index: Any, gradient: Tensor, factor: float) -> None:
+    def step(self, index: Any, gradient: Tensor, score: Tensor | float, factor: float) -> None:
         n_axes, log_scale = self.loc.size(1), self.log_scale[index]
         scale = log_scale.exp()
         gradient[:, :n_axes] *= scale
-        first = self.first[index].lerp_(gradient, 1 - self.momentum)
+        gradient += score
+        first = self.first[index].lerp_(gradient, self.weights)
         second = self.second[index].lerp_(gradient * gradient, 1 - _MEMORY)
-        move = first * (second + 1e-2).rsqrt_()
-        loc = self.loc[index].addcmul_(scale, move[:, :n_axes], value=factor)
+        move = first * (second + _EPS).rsqrt_()
+        loc = self.loc[index].addcmul_(scale, move[:, :n_axes], value=factor * _ROW_RATE)
         log_scale.add_(move[:, n_axes:], alpha=factor * _SPREAD_RATE)
         if isinstance(index, Tensor):  # Indexing made copies.
             self.first[index], self.second[index] = first, second

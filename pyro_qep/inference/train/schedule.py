@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_WARM_UP = 10
+_WARM_UP = 5
 _COOLING_SHARE = 0.3
-_FORMED = 120  # steps
+_FORMED = 60  # steps
 
 
 @dataclass
