@@ -1,11 +1,24 @@
-"""The noise's frame, from residuals whose covariance is known."""
+"""The noise's frames, and their estimates from residuals whose covariance is known."""
 
 import pytest
 import torch
 
 from pyro_qep.parts.likelihoods import covariance
-from pyro_qep.parts.likelihoods.frames import Shared
+from pyro_qep.parts.likelihoods.frames import ByColumn, Dense, LowRank, Shared
 from pyro_qep.parts.sites import alone
+
+
+def test_a_frame_weighs_errors_by_the_inverse_of_its_covariance():
+    matrix = torch.randn(4, 4, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    scale, directions, eye = (
+        matrix[0].exp(),
+        torch.linalg.qr(matrix).Q[:, :2],
+        torch.eye(4).double(),
+    )
+    low_rank = LowRank(scale, scale, directions, matrix[1, :2].exp())
+    for frame in (Shared(), ByColumn(scale, scale), low_rank, Dense(matrix, scale)):
+        root = frame.color(eye)
+        torch.testing.assert_close(frame.weigh(root.T @ root), eye)
 
 
 @pytest.mark.parametrize("strength", [1, 30, 1000])

@@ -32,6 +32,10 @@ class Shared:
     def color(self, white: Tensor) -> Tensor:
         return white
 
+    def weigh(self, y: Tensor) -> Tensor:
+        """T^T T y for each row. A diagonal T is its own transpose."""
+        return self.whiten(self.whiten(y))
+
     def encode(self, y: Tensor) -> Tensor:
         """From the table's columns to f's."""
         white = self.whiten(y)
@@ -100,6 +104,9 @@ class LowRank(ByColumn):
     def color(self, white: Tensor) -> Tensor:
         return super().color(self._along(white, self.stretch))
 
+    def weigh(self, y: Tensor) -> Tensor:
+        return super().whiten(self._along(self.whiten(y), 1 / self.stretch))
+
     def variances(self) -> Tensor:
         return super().variances() * (1 + self.directions.square() @ (self.stretch**2 - 1))
 
@@ -131,6 +138,9 @@ class Dense(Shared):
 
     def color(self, white: Tensor) -> Tensor:
         return white @ self.inverse.T.to(white.dtype)
+
+    def weigh(self, y: Tensor) -> Tensor:
+        return self.whiten(y) @ self.matrix.to(y.dtype)
 
     def variances(self) -> Tensor:
         return self.inverse.square().sum(1)

@@ -295,10 +295,9 @@ class NoisePredictor(Predictor[AnyNoise]):
         """
         frame = self.frame
         errors = self.likelihood.see(rows).fill(rows.values - frame.decode(f.mean))
-        white, transposed = torch.func.vjp(frame.whiten, errors)[:2]
         typical = self.likelihood.log_typical.exp()
         doubt = torch.minimum(frame.relative(f.variance.expand_as(f.mean)), typical)
-        return transposed(white)[0].abs() / (frame.precisions() * (typical + doubt)).sqrt()
+        return frame.weigh(errors).abs() / (frame.precisions() * (typical + doubt)).sqrt()
 
     def generate(self, f: Marginal, rows: Rows, generator: Generator) -> Tensor:
         first, second = normal_like(f.mean, (2, *f.mean.shape), generator)
