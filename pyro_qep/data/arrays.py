@@ -1,11 +1,11 @@
 """Users' arrays of any kind, as NumPy takes them."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import ArrayLike
 from scipy import sparse
 
@@ -23,15 +23,16 @@ class Named(NamedTuple):
     layer: str | None = None  # of the AnnData that it came from
 
 
-#: What users pass as a table. Any frame that narwhals knows will do for pandas'.
-TableLike: TypeAlias = ArrayLike | torch.Tensor | pd.DataFrame | sparse.sparray | Named
+#: What users pass as a table. A tensor is array-like, and any frame that narwhals knows will do.
+TableLike: TypeAlias = ArrayLike | pd.DataFrame | sparse.sparray | Named
 #: An array, or a frame of the library that was passed; with ``return_std``, a pair of them.
 Result: TypeAlias = Any
 
 
 def to_numpy(value: Any) -> Any:
     """Tensors as arrays, frames as pandas', and NaN for what is masked or ``pd.NA``."""
-    if isinstance(value, torch.Tensor):
+    torch = sys.modules.get("torch")  # Whoever has a tensor has imported it; smooth does not.
+    if torch and isinstance(value, torch.Tensor):
         if value.is_floating_point() and value.itemsize < 4 and value.dtype != torch.float16:
             value = value.float()  # NumPy has no bfloat16.
         return value.detach().cpu().numpy()

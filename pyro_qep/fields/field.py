@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..linalg import Factor, Pattern
+from .factor import Factor, Pattern
 
 _ROUNDING = 1e-15  # The relative error of a covariance, with some room.
 

@@ -1,15 +1,6 @@
-"""Dense, banded and sparse factorisations."""
+"""Dense and banded factorisations."""
 
 from .banded import Banded, shift
 from .cholesky import cholesky, cholesky_without_sync, inverse_factor
-from .sparse import Factor, Pattern
 
-__all__ = [
-    "Banded",
-    "Factor",
-    "Pattern",
-    "cholesky",
-    "cholesky_without_sync",
-    "inverse_factor",
-    "shift",
-]
+__all__ = ["Banded", "cholesky", "cholesky_without_sync", "inverse_factor", "shift"]

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 from torch import Tensor
 from torch.linalg import solve_triangular, vecdot
 from torch.nn.functional import linear, pad
@@ -101,6 +99,9 @@ def _maximise(shares: Tensor, first: Tensor, second: Tensor) -> Mixture:
 
 def _fitted(size: int, mean: Tensor, variance: Tensor, sharpen: bool = False) -> Mixture:
     """EM shares the rows out, in units of their doubt, which no part can be narrower than."""
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
     points = (mean / variance.mean(0).sqrt()).cpu().numpy()
     parts = GaussianMixture(size, reg_covar=1.0, max_iter=_STEPS, random_state=0)
     with TURN, warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

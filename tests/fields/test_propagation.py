@@ -36,7 +36,7 @@ def test_any_graph_has_the_dense_moments(size, density, n_axes, seed):
 
 
 def test_a_dense_graph_is_refused(monkeypatch):
-    monkeypatch.setattr("pyro_qep.linalg.sparse.MOST_ENTRIES", 2000)
+    monkeypatch.setattr("pyro_qep.fields.factor.MOST_ENTRIES", 2000)
     with pytest.raises(ValueError, match="too densely knit"):
         smooth(np.arange(50.0), edges=np.transpose(sparse.triu(np.ones((50, 50)), 1).nonzero()))
 
