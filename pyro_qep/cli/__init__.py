@@ -1,9 +1,14 @@
-"""The ``pyro-qep`` command. Nothing heavy is imported until the arguments are known to be good."""
+"""The ``pyro-qep`` command.
+
+pandas is imported once the arguments are known to be good, torch and scikit-learn once the table
+is read or a model is opened, and the plotting libraries where something is drawn.
+"""
 
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
 from .parser import make_parser
 
@@ -22,13 +27,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             say("warning", message)
 
     try:
-        from . import commands, detect, impute, report
-
+        own_file = arguments.command in ("detect", "impute", "report")
+        home = import_module(f".{arguments.command if own_file else 'commands'}", __name__)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn_once(str(message))
             warnings.filterwarnings("ignore", category=FutureWarning)
-            homes = {"detect": detect, "impute": impute, "report": report}
-            getattr(homes.get(arguments.command, commands), arguments.command)(arguments)
+            getattr(home, arguments.command)(arguments)
     except BrokenPipeError:  # As in "pyro-qep transform ... | head".
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1

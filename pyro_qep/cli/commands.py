@@ -7,20 +7,19 @@ import tempfile
 import time
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
-import torch.distributed
 
-from .. import validation
-from ..estimators import QEPLVM, QEPClassifier
-from ..jobs.dimension import dimension
-from ..jobs.map import Map
 from . import inputs, results, tables
 from .tables import Dataset, Layout
 from .tables.levels import is_missing, spelled_alike
 
+if TYPE_CHECKING:
+    from ..estimators import QEPLVM
 
-def _fitted_or_kept(lvm: QEPLVM, data: Dataset, out: Path) -> QEPLVM:
+
+def _fitted_or_kept(lvm: "QEPLVM", data: Dataset, out: Path) -> "QEPLVM":
     """Ctrl-C leaves the state in the user's checkpoint or, failing that, in one under ``out``."""
     asked = {"checkpoint": lvm.checkpoint, "checkpoint_every": lvm.checkpoint_every}
     with tempfile.TemporaryDirectory() as scratch:
@@ -44,6 +43,10 @@ def _fitted_or_kept(lvm: QEPLVM, data: Dataset, out: Path) -> QEPLVM:
 def _fit_and_write(
     arguments: Namespace, data: Dataset, image_shape: tuple[int, int] | None = None
 ) -> None:
+    import torch.distributed
+
+    from ..jobs.dimension import dimension
+
     shared = int(os.environ.get("WORLD_SIZE", 1)) > 1 and "TORCHELASTIC_RUN_ID" in os.environ
     if shared:
         torch.distributed.init_process_group("gloo")
@@ -92,6 +95,9 @@ def demo(arguments: Namespace) -> None:
 
 
 def transform(arguments: Namespace) -> None:
+    from ..estimators import QEPLVM
+    from ..jobs.map import Map
+
     tables.check_format(arguments.out)
     results.check_target(arguments.out, arguments.table, arguments.model)
     lvm = QEPLVM.load(arguments.model)
@@ -110,6 +116,8 @@ def train(arguments: Namespace) -> None:
     labels = data.side[data.label]
     unknown = is_missing(labels) | (labels == arguments.unlabeled)
     labels = spelled_alike(labels.mask(unknown), Layout(case=arguments.case))
+    from ..estimators import QEPClassifier
+
     classifier = QEPClassifier(**inputs.options(arguments, QEPClassifier)).set_params(unlabeled="")
     classifier.fit(inputs.table(data), labels.mask(unknown, ""))
     with results.staged(arguments.out) as scratch:
@@ -121,6 +129,8 @@ def train(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
+    from ..estimators import QEPClassifier
+
     tables.check_format(arguments.out)
     results.check_target(arguments.out, arguments.table, arguments.model)
     classifier = QEPClassifier.load(arguments.model)
@@ -130,12 +140,13 @@ def predict(arguments: Namespace) -> None:
 
 
 def validate(arguments: Namespace) -> None:
-    from ..plots.report import validation_report
-
     names = "validation.csv", "validation.png", "nuts.nc"
     for name in names:
         results.check_target(arguments.out / name, arguments.table)
     data = inputs.load(arguments)
+    from .. import validation
+    from ..plots.report import validation_report
+
     inputs.note("Sampling.")
     result = validation.validate(data.values, **inputs.options(arguments, validation.run_nuts))
     with results.staged(arguments.out) as scratch:

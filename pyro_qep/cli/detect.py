@@ -3,13 +3,16 @@
 import zipfile
 from argparse import Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from ..estimators import QEPOutlierDetector
 from . import inputs, results, richer, tables
 from .tables import Dataset
+
+if TYPE_CHECKING:
+    from ..estimators import QEPOutlierDetector
 
 FILES = ("alarms.csv", "control_chart.png", "blame.png", "detector.qep")
 _LEADING = 3
@@ -22,23 +25,27 @@ def _is_saved(path: Path) -> bool:
         return "header.npy" in archive.namelist()
 
 
-def _saved(arguments: Namespace) -> QEPOutlierDetector:
+def _saved(arguments: Namespace) -> "QEPOutlierDetector":
+    from ..estimators import QEPOutlierDetector
+
     inputs.refuse_fitting_flags(arguments, QEPOutlierDetector, "detector", "false_alarm_rate")
     given = inputs.options(arguments, QEPOutlierDetector)
     del given["random_state"]
     return QEPOutlierDetector.load(arguments.train).set_params(**given)
 
 
-def _fitted(arguments: Namespace) -> QEPOutlierDetector:
+def _fitted(arguments: Namespace) -> "QEPOutlierDetector":
     if arguments.skip_rows:
         raise ValueError("--skip-rows cannot go with two tables, whose lines differ")
     data = inputs.load(Namespace(**vars(arguments) | {"table": arguments.train}))
+    from ..estimators import QEPOutlierDetector
+
     given = inputs.options(arguments, QEPOutlierDetector)
     given["likelihood"] = richer.options(arguments, data)["likelihood"]
     return QEPOutlierDetector(**given).fit(inputs.table(data), **data.given())
 
 
-def _alarms(detector: QEPOutlierDetector, data: Dataset, surprise: pd.DataFrame) -> pd.DataFrame:
+def _alarms(detector: "QEPOutlierDetector", data: Dataset, surprise: pd.DataFrame) -> pd.DataFrame:
     scores = detector.score_samples(inputs.table(data), **data.given())
     found = {
         "row": np.arange(len(scores)) + 1,
@@ -55,8 +62,6 @@ def _alarms(detector: QEPOutlierDetector, data: Dataset, surprise: pd.DataFrame)
 
 
 def detect(arguments: Namespace) -> None:
-    from ..plots import alarms
-
     saved = _is_saved(arguments.train)
     names = FILES[:-1] if saved else FILES
     for name in names:
@@ -67,6 +72,8 @@ def detect(arguments: Namespace) -> None:
     surprise.columns = data.column_names()
     surprise.index, found = results.row_names(data), _alarms(detector, data, surprise)
     scores = found["score"].set_axis(surprise.index)
+    from ..plots import alarms
+
     with results.staged(arguments.out) as scratch:
         tables.write_table(tables.beside(data.side, found), scratch / FILES[0])
         alarms.control_chart(scores, detector).savefig(scratch / FILES[1])

@@ -5,17 +5,19 @@ import json
 from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from scipy import sparse
 
-from ..estimators import QEPLVM
 from ..text import listed
 from . import inputs, results, richer, tables
 from .tables import Dataset, Filling, Sheet
 from .tables.names import format_of
+
+if TYPE_CHECKING:
+    from ..estimators import QEPLVM
 
 
 def impute(arguments: Namespace) -> None:
@@ -70,7 +72,9 @@ def impute(arguments: Namespace) -> None:
     )
 
 
-def _saved(arguments: Namespace) -> QEPLVM:
+def _saved(arguments: Namespace) -> "QEPLVM":
+    from ..estimators import QEPLVM
+
     inputs.refuse_fitting_flags(arguments, QEPLVM, "model", "bounds")
     return QEPLVM.load(arguments.model)
 
@@ -101,6 +105,8 @@ def _with_empty_rows(data: Dataset, sheet: Sheet) -> tuple[Dataset, pd.Index]:
 
 def _draw_picture(holed: pd.DataFrame, drawn: list[pd.DataFrame], path: Path) -> None:
     """The draws beside the observed values, if any numbers were filled."""
+    from matplotlib.figure import Figure
+
     from ..plots import imputations
 
     gaps = holed.select_dtypes(np.number).isna()

@@ -6,16 +6,17 @@ import sys
 from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-from sklearn.base import BaseEstimator
 
 from ..data.arrays import Named, TableLike
-from ..estimators import QEPLVM
 from . import richer, tables
 from .parser import flag
 from .tables import Dataset, Layout, Sheet
+
+if TYPE_CHECKING:
+    from ..estimators import QEPLVM
 
 
 def note(*lines: str) -> None:
@@ -44,9 +45,7 @@ def read(arguments: Namespace) -> Sheet:
     return tables.read(arguments.table, layout)
 
 
-def load(
-    arguments: Namespace, model: BaseEstimator | None = None, sheet: Sheet | None = None
-) -> Dataset:
+def load(arguments: Namespace, model: object = None, sheet: Sheet | None = None) -> Dataset:
     """The table as the options describe it or, for a fitted model, the columns that it needs."""
     sheet = sheet or read(arguments)
     roles = richer.roles(arguments, model)
@@ -70,5 +69,7 @@ def table(data: Dataset) -> TableLike:
     return Named(data.values, data.names)
 
 
-def estimator(arguments: Namespace, data: Dataset) -> QEPLVM:
+def estimator(arguments: Namespace, data: Dataset) -> "QEPLVM":
+    from ..estimators import QEPLVM
+
     return QEPLVM(**options(arguments, QEPLVM) | richer.options(arguments, data))

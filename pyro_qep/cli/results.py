@@ -9,16 +9,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ..estimators import QEPLVM
 from ..text import warn
 from ..version import __version__
 from . import inputs
 from .tables import Dataset, beside, write_table
+
+if TYPE_CHECKING:
+    from ..estimators import QEPLVM
 
 FIT_FILES = (
     "embedding.csv",
@@ -96,7 +98,7 @@ def embedding_table(data: Dataset, mean: np.ndarray, *std_and_map: np.ndarray) -
 
 
 def write_fit(
-    lvm: QEPLVM,
+    lvm: "QEPLVM",
     data: Dataset,
     arguments: Namespace,
     seconds: float,
@@ -119,7 +121,7 @@ def write_fit(
 
 
 def _write_results(
-    lvm: QEPLVM,
+    lvm: "QEPLVM",
     data: Dataset,
     arguments: Namespace,
     scratch: Path,

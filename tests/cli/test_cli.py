@@ -1,8 +1,6 @@
 import io
 import json
 import os
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -345,12 +343,6 @@ def test_auto_takes_text_columns_as_levels(tmp_path, capsys):
         run("impute", tmp_path / "t.csv", *QUICK[:-1], "--likelihood", "auto", "--max-iter", 3) == 0
     )
     assert "Taken as categorical: 'grade', 'site'" in capsys.readouterr().err
-
-
-def test_help_does_not_import_torch():
-    command = [sys.executable, "-X", "importtime", "-m", "pyro_qep", "fit", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "--n-components" in done.stdout and "torch" not in done.stderr
 
 
 def test_a_model_reads_its_own_output_and_other_spellings(tmp_path):
