@@ -227,3 +227,38 @@ def test_a_checkpoint_of_version_three_resumes_to_the_same_bound(tmp_path):
     lvm = quick(TABLE.round(6), checkpoint=state, n_inducing=4, max_iter=100, tol=0)
     expected = saved_by_version_three("checkpoint")["history"]
     np.testing.assert_allclose(lvm.elbo_history_, expected, atol=0.01)
+
+
+def saved_by_version_four(name):
+    return json.loads((DATA / "v4.json").read_text())[name]
+
+
+def test_a_model_of_version_four_opens_without_its_table():
+    expected, lvm = saved_by_version_four("lvm"), QEPLVM.load(DATA / "v4_lvm.qep")
+    assert list(lvm.axis_kinds_) == ["active", "active", "noise"]
+    np.testing.assert_allclose(lvm.embedding_, expected["embedding"], atol=1e-5)
+    np.testing.assert_allclose(lvm.map_, expected["map"], atol=1e-5)
+    np.testing.assert_allclose(lvm.transform(mixed(30)), expected["transform"], atol=1e-3)
+    np.testing.assert_allclose(lvm.outlier_scores(mixed(30))[0], expected["oddness"], atol=1e-3)
+    np.testing.assert_allclose(lvm.score_samples(mixed(30)), expected["scores"], atol=SAMPLED)
+
+
+def test_a_detector_of_version_four_opens():
+    expected = saved_by_version_four("detector")
+    detector = QEPOutlierDetector.load(DATA / "v4_detector.qep")
+    found = detector.score_samples(TABLE[:5].assign(a=[4, 0, 0, 0, 0]))
+    np.testing.assert_allclose(found, expected["scores"], atol=1e-4)
+    assert detector.offset_ == pytest.approx(expected["offset"], abs=1e-4)
+
+
+def test_a_classifier_of_version_four_opens():
+    found = QEPClassifier.load(DATA / "v4_classifier.qep").class_scores(TABLE)
+    np.testing.assert_allclose(found, saved_by_version_four("classifier")["scores"], atol=0.01)
+
+
+def test_a_checkpoint_of_version_four_resumes(tmp_path):
+    state = shutil.copy(DATA / "v4.ckpt", tmp_path)
+    lvm = quick(TABLE.round(6), checkpoint=state, n_inducing=4, max_iter=100, tol=0)
+    saved = files.read_archive(DATA / "v4.ckpt", "checkpoint")[1]["history"][:, 0]
+    assert np.array_equal(lvm.elbo_history_[: len(saved)], saved)
+    assert lvm.elbo_history_[-5:].mean() > saved[-5:].mean()
