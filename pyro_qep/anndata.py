@@ -165,7 +165,7 @@ def _stem(key: str) -> str:
 
 def _write(adata: Any, lvm: QEPLVM, key: str, layer: str | None, mean: Any, std: Any) -> None:
     factors = _factors(lvm)
-    scores, spreads = factors._placed(mean, std)
+    scores, spreads = factors.place(mean, std)
     adata.obsm[key] = mean
     adata.obsm[f"{key}_std"] = std
     adata.obsm[f"{key}_factors"] = np.array(scores)

@@ -83,7 +83,7 @@ class Findings:
         self.doubt = np.sqrt(np.square(std[:, used]).sum(1) / cloud.sum())
 
         chart = fit.derived(Map).chart
-        scores, score_std = self.factors._placed(mean, std)
+        scores, score_std = self.factors.place(mean, std)
         axes = pd.Index(["map1", "map2", *scores, *lvm.get_feature_names_out()])
         self.places = pd.DataFrame(np.c_[chart.place(mean), scores, mean], columns=axes)
         self.spreads = pd.DataFrame(np.c_[chart.spreads(mean, std), score_std, std], columns=axes)
@@ -128,7 +128,7 @@ class Findings:
     @property
     def variances(self) -> np.ndarray:
         """[D]: what the factors cause in each column, in standardised units."""
-        return self.factors._loadings.variances.sum(1)
+        return self.factors.variances.to_numpy().sum(1)
 
     @cached_property
     def explained(self) -> np.ndarray:

@@ -39,6 +39,7 @@ class Factors:
     :ivar loadings: columns by factors: by how many of its standard deviations a column moves with
         one of the factor's. The size counts rises and falls alike; the sign is the trend's.
     :ivar trends: the same for the mean slope alone, in which rises and falls cancel.
+    :ivar variances: columns by factors: the variance that each causes, in standardised units.
     :ivar correlations: factors by factors.
     :ivar shares: each factor's share of the standardised table's variance.
     :ivar view_shares: views by factors: the same for each view.
@@ -57,7 +58,7 @@ class Factors:
         self._space = space = fit.derived(Space)
         self._rotation = Rotation(rotation == "oblique", q)
         self._turn, self.structure_p_value = _turned(space, self._rotation)
-        self._loadings = found = Loadings.of(space, self._turn)
+        found = Loadings.of(space, self._turn)
         self.shape = space.shape
 
         schema = fit.schema
@@ -65,9 +66,10 @@ class Factors:
         self._names = pd.Index(names, dtype=object, name="factor")
         rows = None if fit.row_names is None else pd.Index(fit.row_names)
         columns = pd.Index(schema.labels.tolist(), name="column", tupleize_cols=False)
-        self.scores, self.std = self._placed(*fit.embedding, rows)
+        self.scores, self.std = self.place(*fit.embedding, rows)
         self.loadings = pd.DataFrame(found.signed, columns, self._names)
         self.trends = pd.DataFrame(found.trends, columns, self._names)
+        self.variances = pd.DataFrame(found.variances, columns, self._names)
         self.correlations = pd.DataFrame(self._turn @ self._turn.T, self._names, self._names)
         self.shares = pd.Series(found.shares(schema.total_variance), self._names, name="share")
         views = {
@@ -87,10 +89,10 @@ class Factors:
                 FitWarning,
             )
 
-    def _placed(
+    def place(
         self, mean: np.ndarray, std: np.ndarray, index: pd.Index | None = None
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """From the embedding's coordinates, with a row's doubts along them taken as independent."""
+        """Scores and spreads from an embedding's, whose doubts are taken as independent."""
         weights = self._space.whitener @ self._turn.T
         scores = pd.DataFrame((mean - self._space.center) @ weights, index, self._names)
         return scores, pd.DataFrame(np.sqrt(std**2 @ weights**2), index, self._names)
@@ -101,7 +103,7 @@ class Factors:
     ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
         """New rows' scores; with ``return_std``, also spreads. Side information is as in fit."""
         table = censoring.settled(self._fit, self._fit.read(X, **side))
-        scores, std = self._placed(*self._fit.embed(table), index_of(X))
+        scores, std = self.place(*self._fit.embed(table), index_of(X))
         return (scores, std) if return_std else scores
 
     @cached_property
@@ -121,7 +123,7 @@ class Factors:
     @property
     def summary(self) -> pd.DataFrame:
         """Each factor's share, firmness, verdict and strongest columns. Name only a firm one."""
-        parts = self._loadings.variances
+        parts = self.variances.to_numpy()
         verdicts = {
             "minor": self.firmness.isna(),
             "one column": parts.max(0) > _LONE * parts.sum(0),
