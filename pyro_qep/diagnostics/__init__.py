@@ -4,14 +4,5 @@ from .chains import INVARIANTS, convergence, problems
 from .data import to_arviz
 from .folds import kfold
 from .mcmc import mcmc_to_arviz
-from .svi import guide_draws
 
-__all__ = [
-    "INVARIANTS",
-    "convergence",
-    "guide_draws",
-    "kfold",
-    "mcmc_to_arviz",
-    "problems",
-    "to_arviz",
-]
+__all__ = ["INVARIANTS", "convergence", "kfold", "mcmc_to_arviz", "problems", "to_arviz"]

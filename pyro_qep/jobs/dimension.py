@@ -41,9 +41,10 @@ def dimension(fit: Fit) -> Dimension:
     most = min(fit.noise_axes.stop, size)
     if not most:  # Independent noise looks just like a ball that fills all columns.
         return Dimension(0, 0, size)
-    rows, noise_share = _decoded(fit)
+    points = _distinct(fit)
+    rows, noise_share = _decoded(fit, points)
     ranks = local_ranks(rows, most)
-    active = _distinct(fit)[:, : fit.posterior.n_active]
+    active = points[:, : fit.posterior.n_active]
     # An axis that the rows fill is a dimension, however weak. Noise fills the axes of clumps.
     if ranks[0, 1] and fills(active):
         ranks = ranks.clip(min(active.shape[1], most))
@@ -65,9 +66,9 @@ def _distinct(fit: Fit) -> np.ndarray:
     return points[:: -(-len(points) // _MOST_ROWS)]
 
 
-def _decoded(fit: Fit) -> tuple[np.ndarray, float]:
-    """Distinct training rows in units of each column's noise, and the noise's typical share."""
-    latent, shift = fit.unembedded(_distinct(fit))
+def _decoded(fit: Fit, points: np.ndarray) -> tuple[np.ndarray, float]:
+    """The rows at these points in units of each column's noise, and the noise's typical share."""
+    latent, shift = fit.unembedded(points)
     rows = (fit.decode(latent)[0] + shift) / fit.schema.units
     signal = rows.var(0)
     noise = fit.model.noise_variances().cpu().numpy()

@@ -58,9 +58,12 @@ class Residuals:
     reduce: Reduce
     evidence: Evidence
 
-    def _rest_diagonal(self) -> Tensor:
+    def _gaps_and_floor(self) -> Tensor:
         rest = self.rest if self.rest.dim() == 1 else self.rest.diagonal()
-        return rest + self.frame.decode_variance(self.unsure) + self.floor * self.count
+        return rest + self.floor * self.count
+
+    def _rest_diagonal(self) -> Tensor:
+        return self._gaps_and_floor() + self.frame.decode_variance(self.unsure)
 
     def variances(self) -> tuple[Tensor, Tensor]:
         """The diagonal, and the errors' kurtosis."""
@@ -81,7 +84,7 @@ class Residuals:
     def mean_square(self, frame: Frame) -> Tensor:
         """Of the errors, whitened by a frame like their own. f's doubt stays in its own."""
         (total,) = self.reduce([frame.whiten(self.errors).double().square().sum()])
-        rest = self._rest_diagonal() - self.frame.decode_variance(self.unsure)
+        rest = self._gaps_and_floor()
         total = total + self.frame.relative(self.unsure).sum() + (rest * frame.precisions()).sum()
         return total / (self.count * len(rest))
 
