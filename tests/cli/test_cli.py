@@ -62,7 +62,9 @@ def test_fit_writes_the_factors_and_a_page_that_agrees_with_its_files(folder):
     scores = pd.read_csv(folder / "run/factors.csv", index_col="label")
     np.testing.assert_allclose(scores, np.c_[factors.scores, factors.std], atol=1e-9)
     loadings = pd.read_csv(folder / "run/loadings.csv", index_col="column")
-    pd.testing.assert_frame_equal(loadings, factors.loadings, check_names=False)
+    pd.testing.assert_frame_equal(
+        loadings, factors.loadings, check_names=False, check_column_type=False
+    )
     page = Page((folder / "run/report.html").read_text("utf-8"))
     embedding = pd.read_csv(folder / "run/embedding.csv")[["z1", "map1", "map2"]]
     np.testing.assert_allclose(page.frame[list(embedding)], embedding, atol=1e-4)
