@@ -5,8 +5,8 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
-from scipy.ndimage import median_filter
 
 from .data.arrays import to_numpy
 from .data.by_row import times
@@ -186,7 +186,9 @@ def _jumps(fit: FieldFit, graph: graphs.Graph, signal: bool, order: int) -> np.n
     jumps = fit.beliefs.law.beyond(fit.posterior.cavities, limits[:, None])
     if signal and order == 1:
         level = fit.posterior.nodes.mean[:, 0]
-        lasting = median_filter(level, 2 * _BRIEF + 1, mode="mirror")
+        # SciPy's median filter is wrong on some short signals, and in 1.15.0 it can crash.
+        windows = sliding_window_view(np.pad(level, _BRIEF, "reflect"), 2 * _BRIEF + 1)
+        lasting = np.median(windows, 1)
         jumps[abs(np.diff(level)) - abs(np.diff(lasting)) > noise / 2] = 0
         # Within a gap, each increment can think that it is the one that jumped.
         gap = (fit.nodes.precision[:-1, 0] > 0).cumsum()
