@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import curve, fitted, mixed, quick
+from helpers import curve, fitted, mixed, quick, rms
 from pyro.contrib import gp
 
 from pyro_qep import QEPLVM, QEPClassifier, QEPOutlierDetector, files
@@ -119,7 +119,8 @@ def test_format_version_three_opens():
     np.testing.assert_allclose(lvm.map_, expected["map"], atol=1e-5)
     np.testing.assert_allclose(lvm.embedding_std_, expected["std"], atol=1e-5)
     np.testing.assert_allclose(lvm.transform(table), expected["transform"], atol=1e-4)
-    np.testing.assert_allclose(lvm.score_samples(table), expected["scores"], atol=0.02)
+    # The fixed draws are not the same in every build of torch.
+    assert rms(lvm.score_samples(table) - expected["scores"]) < SAMPLED / 2
 
 
 def test_a_checkpoint_of_version_one_resumes(tmp_path):
@@ -240,7 +241,9 @@ def test_a_model_of_version_four_opens_without_its_table():
     np.testing.assert_allclose(lvm.map_, expected["map"], atol=1e-5)
     np.testing.assert_allclose(lvm.transform(mixed(30)), expected["transform"], atol=1e-3)
     np.testing.assert_allclose(lvm.outlier_scores(mixed(30))[0], expected["oddness"], atol=1e-3)
-    np.testing.assert_allclose(lvm.score_samples(mixed(30)), expected["scores"], atol=SAMPLED)
+    assert rms(lvm.score_samples(mixed(30)) - expected["scores"]) < SAMPLED / 2
+    bounds = lvm.set_params(scoring="elbo").score_samples(mixed(30))
+    np.testing.assert_allclose(bounds, expected["bounds"], atol=1e-3)
 
 
 def test_a_detector_of_version_four_opens():
