@@ -48,8 +48,7 @@ class QExponentialProcess(nn.Module):
         name: str | None = None,
     ) -> None:
         super().__init__()
-        if scaling not in radial.SCALINGS:
-            raise ValueError(f"scaling must be one of {radial.SCALINGS}, not {scaling!r}")
+        radial.check_scaling(scaling)
         self.kernel, self.q, self.scaling, self.jitter = kernel, q, scaling, jitter
         self.mean, self.name = 0.0 if mean is None else mean, name
 

@@ -64,8 +64,7 @@ class QExponentialBase(TorchDistribution):
         validate_args: bool | None,
         numbers: set[str],
     ) -> None:
-        if scaling not in radial.SCALINGS:
-            raise ValueError(f"scaling must be one of {radial.SCALINGS}, not {scaling!r}")
+        radial.check_scaling(scaling)
         event_shape = torch.Size(event_shape)  # Pyro's provenance tensors give tuples.
         ranks = ranks | {"loc": len(event_shape), "q": 0}
         batches = (x.shape[: max(x.dim() - ranks[name], 0)] for name, x in parameters.items())

@@ -19,6 +19,11 @@ Size = int | Tensor
 Values = TypeVar("Values", Tensor, np.ndarray)
 
 
+def check_scaling(scaling: str) -> None:
+    if scaling not in SCALINGS:
+        raise ValueError(f"scaling must be one of {SCALINGS}, not {scaling!r}")
+
+
 def _exp(x: Any) -> Any:
     return np.exp(x) if isinstance(x, np.ndarray | float) else x.exp()
 

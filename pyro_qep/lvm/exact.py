@@ -39,8 +39,7 @@ class ExactQEPLVMModel(nn.Module):
         for name, value in (("q", q), ("latent_q", self.latent_q), ("noise", noise)):
             if isinstance(value, str) or not 0 < value < math.inf:
                 raise ValueError(f"{name} must be a positive number, not {value!r}")
-        if scaling not in radial.SCALINGS:
-            raise ValueError(f"scaling must be one of {radial.SCALINGS}, not {scaling!r}")
+        radial.check_scaling(scaling)
         self.n_rows, self.n_columns, self.n_components = n_rows, n_columns, n_components
         self.kernel, self.scaling = make_kernel(kernel, n_components).double(), scaling
         self.log_noise = nn.Parameter(torch.tensor(math.log(noise), dtype=torch.float64))

@@ -76,10 +76,7 @@ class JumpLatents(TimeLatents):
 
     def chain(self, rows: Rows) -> JumpChain:
         """Before anything is known of where these rows jump."""
-        if "time" not in rows.side:
-            raise ValueError("a model with time takes only the rows that it was made for")
-        side = rows.side["time"], rows.side["sequence"]
-        order, gaps = rows.keep("order", None, lambda: in_order(*side))
+        order, gaps = self._ordered(rows)
         precision = gaps.new_full((len(gaps), self.n_axes), _FIRST_STEP**-2)
         return self._walk(order, gaps, precision, torch.zeros_like(gaps))
 

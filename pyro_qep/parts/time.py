@@ -168,12 +168,14 @@ class TimeLatents(Latents):
     def guide_shape(self) -> Shape:
         return Shape(2, LOWEST_Q)
 
-    def chain(self, rows: Rows) -> Chain:
+    def _ordered(self, rows: Rows) -> tuple[Tensor, Tensor]:
         if "time" not in rows.side:
             raise ValueError("a model with time takes only the rows that it was made for")
-        side = rows.side["time"], rows.side["sequence"]
-        order, gaps = rows.keep("order", None, lambda: in_order(*side))
-        depth = rows.keep("depth", None, lambda: _depth(*side))
+        return rows.keep("order", None, lambda: in_order(rows.side["time"], rows.side["sequence"]))
+
+    def chain(self, rows: Rows) -> Chain:
+        order, gaps = self._ordered(rows)
+        depth = rows.keep("depth", None, lambda: _depth(rows.side["time"], rows.side["sequence"]))
         taps = _taps(gaps, self.log_time_scale, self.raw_nugget, depth)
         return Chain(order, gaps, taps, self.q())
 
