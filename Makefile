@@ -3,7 +3,7 @@ VENV ?= .venv
 DATA ?= data
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-browser lint docs tutorials test-arviz1 test-lowest bench
+.PHONY: demo test test-browser lint docs tutorials test-install test-arviz1 test-lowest bench
 
 demo: $(VENV)/ready
 	$(BIN)/pyro-qep demo --out demo
@@ -33,6 +33,19 @@ docs: $(VENV)/ready
 tutorials: $(VENV)/ready
 	ls tutorials/*.ipynb | PATH="$(abspath $(BIN)):$$PATH" OMP_NUM_THREADS=1 \
 		xargs -P 2 -n 1 jupyter execute --timeout 900 $(SAVE)
+
+# Installs the wheel without extras, and the last commit by its git URL with them, each into a new
+# environment, and runs every job from there. The pip of Python 3.11 needs a host in that URL.
+test-install: $(VENV)/ready
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python -m build --outdir $$scratch >/dev/null; \
+	for source in $$scratch/*.whl "pyro_qep[anndata,tables] @ git+file://localhost$(CURDIR)"; do ( \
+		cd $$(mktemp -d $$scratch/XXXXXX); unset PYTHONPATH; \
+		$(PYTHON) -m venv .venv; . .venv/bin/activate; \
+		pip install -q $$(grep '^torch==' "$(CURDIR)/requirements.txt"); \
+		pip install -q "$$source"; pip check; \
+		OMP_NUM_THREADS=1 python "$(CURDIR)/tests/installed/jobs.py" \
+	); done
 
 # The same tests under ArviZ 1.x, which needs Python 3.12 or later.
 test-arviz1:
