@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import torch
-from sklearn.cluster import kmeans_plusplus
 from torch import Tensor
 from torch.linalg import solve_triangular, vecdot
 from torch.nn.functional import linear, one_hot, pad
@@ -100,6 +99,8 @@ def _maximise(shares: Tensor, first: Tensor, second: Tensor) -> Mixture:
 
 def _fitted(size: int, mean: Tensor, variance: Tensor, sharpen: bool = False) -> Mixture:
     """EM shares the rows out, in units of their doubt, which no part can be narrower than."""
+    from sklearn.cluster import kmeans_plusplus
+
     doubt = variance.mean(0)
     points = mean / doubt.sqrt()
     seeds = kmeans_plusplus(points.cpu().numpy(), size, random_state=0)[1]
