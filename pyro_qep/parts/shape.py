@@ -26,7 +26,7 @@ class Shape(nn.Module):
     """A learned q stays between ``lowest`` and 2, on a log scale."""
 
     fixed: Tensor
-    learning_rate = 0.2
+    learning_rate = 0.1
 
     def __init__(self, q: float | str, lowest: float) -> None:
         super().__init__()

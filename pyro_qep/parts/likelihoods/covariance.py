@@ -115,7 +115,10 @@ def estimate(found: Residuals, kinds: tuple[str, ...]) -> tuple[Frame, Tensor]:
     if "shared" in kinds and size / 2 * (variances.mean() / variance).log() <= worth:
         return Shared(), sample.mean()
     scale = (variances / variance).sqrt()
-    return ByColumn(scale, _gain(found.signal / scale, variance)), variance
+    frame = ByColumn(scale, scale)
+    variance = variance.minimum(found.mean_square(frame))
+    frame.gain = _gain(found.signal / scale, variance)
+    return frame, variance
 
 
 def _gain_beside(found: Residuals, root: Tensor, gain: Tensor) -> Tensor:
