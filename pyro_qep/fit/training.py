@@ -126,7 +126,7 @@ def train(
         init=_start(settings, len(table), order),
         encoder=settings["encoder"],
         max_iter=settings["max_iter"],
-        tolerance=settings["tol"] * max(table.n_columns + 10, 100),
+        tolerance=settings["tol"] * max(table.n_columns, 100) / 3,
         batch_size=options.batch_size_of(settings["batch_size"], settings["coupling"], len(order)),
         seed=seed,
         verbose=settings["verbose"],

@@ -23,6 +23,7 @@ from .train.workers import Workers
 PILOT_ROWS = 1000
 ANCHORS = 2000
 _MIDDLE_ROWS = 10_000
+_LAST_PASSES = 2
 
 
 @dataclass
@@ -124,6 +125,9 @@ class Fitting:
             trainer.interrupted = pilot.interrupted
             pilot.settle(free=False)
             warm = pilot.guide
+            if pilot.model.n_rows == _MIDDLE_ROWS and pilot.schedule.converged and not self.encoder:
+                # So many rows have settled what all rows share. The rest need only their places.
+                trainer.schedule.cool(_LAST_PASSES * trainer.batches.per_pass)
         extend(warm, trainer, table)
 
     @config_context(transform_output="default")

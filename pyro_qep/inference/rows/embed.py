@@ -5,6 +5,7 @@ Nothing here is random and nothing couples rows, so a row's result does not depe
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,6 @@ from ...parts.marginal import Tangent
 from .priors import PROBE, prior_of
 
 ROUNDS = 5
-_STEPS_TO_PLACE = 2
 _CELLS = 2**19
 Tangents = dict[Layer, Tangent]
 
@@ -142,19 +142,22 @@ class Embedder:
     def _tangents(self, X: Tensor, rows: Rows) -> Tangents:
         return {layer: layer.tangent(X, rows, held) for layer, held in self.held.items()}
 
+    @torch.enable_grad()
+    def _objective(
+        self, X: Tensor, variance: Tensor, rows: Rows, tangents: Tangents | None
+    ) -> tuple[Tensor, Tensor]:
+        """Each row's bound, and its gradient in the mean."""
+        X = X.detach().requires_grad_()
+        value = self.run(X, rows, tangents, variance).by_row(variance=variance)
+        return value.detach(), torch.autograd.grad(value.sum(), X)[0]
+
     def _climb(
         self, X: Tensor, variance: Tensor, rows: Rows, tangents: Tangents, steps: int
     ) -> tuple[Tensor, Tensor, Tensor]:
         """One round: new means and variances, and each row's gain in nats."""
         matrix = self._precision(X, variance, rows, tangents)
         variance = 1 / matrix.diagonal(dim1=-2, dim2=-1)
-
-        def objective(X: Tensor) -> tuple[Tensor, Tensor]:
-            with torch.enable_grad():
-                X = X.detach().requires_grad_()
-                value = self.run(X, rows, tangents, variance).by_row(variance=variance)
-                return value.detach(), torch.autograd.grad(value.sum(), X)[0]
-
+        objective = partial(self._objective, variance=variance, rows=rows, tangents=tangents)
         inverse, length = torch.linalg.inv_ex(matrix).inverse, torch.ones_like(X[:, :1])
         value, slope = objective(X)
         start = value
@@ -226,12 +229,13 @@ class Embedder:
 
     @torch.no_grad()
     def place(self, rows: Rows) -> Tensor:
-        """Rough means and log deviations, from one tangent, for rows that will be trained."""
+        """Rough means and log deviations, by one Gauss-Newton step, for rows that will be trained."""
         X, std = self.anchors[self.distances(rows).argmin(-1)], self.latents.moments(rows)[1]
-        tangents = self._tangents(X, rows)
-        X, variance, _ = self._climb(X, 1e-2 * std.square(), rows, tangents, _STEPS_TO_PLACE)
-        matrix = self._precision(X, variance, rows, tangents)
-        std = (self.share * matrix.diagonal(dim1=-2, dim2=-1)).rsqrt()
+        matrix = self._precision(X, 1e-2 * std.square(), rows)
+        variance = 1 / matrix.diagonal(dim1=-2, dim2=-1)
+        slope = self._objective(X, variance, rows, None)[1]
+        X = X + torch.linalg.solve_ex(matrix, slope).result.nan_to_num(0, 0, 0)
+        std = (variance / self.share).sqrt()
         found = self._prior_where_empty(RowPosterior(X, std, matrix), rows)
         return torch.cat([found.mean, found.std.log()], -1)
 

@@ -17,7 +17,7 @@ from .views import start_views
 
 _TRIAL = 24  # steps that every start gets
 _GROWN = 96  # passes, by which full noise has taken most of what it will
-_TOL = 2e-3  # The estimators' default. Their ``tol`` only says how long the winner goes on.
+_LEVEL = 2e-3  # nats a cell: level enough to judge. ``tol`` says how long the winner goes on.
 _SPREAD = 0.3  # of the guide at the start, in standard deviations of the noise
 _ACTIVE = 0.35  # nats of relevance
 _WEAK = 1.75  # nats: such an axis tells apart fewer than six groups of rows
@@ -113,7 +113,7 @@ class Search:
 
     def _grow(self, trainer: Trainer) -> None:
         """Train until the bound levels off. Under full noise, drops get there sooner."""
-        trainer.aim(_TOL * max(self.outline.n_columns + 10, 100))
+        trainer.aim(_LEVEL * max(self.outline.n_columns, 100))
         while trainer.schedule.climbing:
             grown = trainer.schedule.step >= _GROWN * trainer.batches.per_pass
             if grown and trainer.model.noise_kind() == "full":

@@ -14,7 +14,7 @@ from .workers import Workers
 _RATE = 6.0  # spreads, over all rows together
 _MOMENTUM = 0.85
 _MEMORY = 0.9
-_K = 5
+_SHYNESS = 5  # Where the prior holds an axis, its bends are no flatter than its rows.
 _MOST_BENDS = 50
 _RENEW_EVERY = 6  # steps
 
@@ -58,6 +58,6 @@ class Bends:
         spread = len(self.loc) / sharpness
         self.second.lerp_((now * spread).square(), 1 - _MEMORY)
         doubt = spread.square() / (squares / len(self.loc) + spread.square())
-        rate = (1 - doubt) / (1 / _RATE + _K * doubt)
+        rate = (1 - doubt) / (1 / _RATE + _SHYNESS * doubt)
         move = lately * (rate * spread.square()) * (self.second + 1e-3).rsqrt()
         loc.addmm_(basis, move, alpha=factor)

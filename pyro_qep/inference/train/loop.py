@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ...data.table import Table
 from ...lvm import QEPLVMGuide
+from ...parts.layer import REFIT_FROM
 from ..rows.sequences import SequenceEmbedder
 from . import symmetries
 from .batches import Batches
@@ -23,7 +24,9 @@ from .workers import Workers
 
 _RECOVERIES, _MANY_ROWS = 3, 100_000
 _COOLING_ROWS, _COOLING_PASSES, _MOST_COOLING = 120_000, 36, 1800
-REFIT_FROM, REFIT_EVERY = 24, 6
+_QUIET_ROWS = 20_000  # A minibatch so large needs no shorter steps than the whole table.
+_REFIT_EVERY = 6  # steps
+_REFITS_A_PASS = 8  # at most
 _REFIT_ROWS, _LAST_REFIT_ROWS = 1000, 8000
 _PERIOD = 12  # steps between reviews, at least
 _WINDOW = 24  # passes
@@ -59,9 +62,10 @@ class Trainer:
         most = min(_COOLING_PASSES * per_pass**2, _MOST_COOLING)
         cooling = max(period, min(_COOLING_ROWS // min(batch_size, len(table)), most))
         self.schedule = Schedule(max_iter, tolerance, period, cooling, window=_WINDOW * per_pass)
-        self.pace = min(1.0, max(1 / per_pass, batch_size / 2000)) ** 0.5
-        self.refit_every = REFIT_EVERY * max(1, min(len(table), _REFIT_ROWS) // (4 * batch_size))
+        self.pace = min(1.0, max(1 / per_pass, batch_size / _QUIET_ROWS)) ** 0.5
+        self.refit_every = _REFIT_EVERY * max(1, min(len(table), _REFIT_ROWS) // (4 * batch_size))
         self.refit_every *= min(1 + table.n_columns // 200, 3)
+        self.refit_every = max(self.refit_every, per_pass // _REFITS_A_PASS)
         self.survey = Survey(guide, self.batches, self.workers)
         by_row = guide.store.by_row()
         self.row_optimiser = RowAdam(by_row[0], by_row[1], per_pass) if by_row else None
@@ -106,6 +110,7 @@ class Trainer:
             for layer in model.layers:
                 layer.mapping.constrain()
             pace = schedule.factor * model.latents.pace
+            # Under full noise, bends raise the bound but cost the rows their neighbours.
             if self.bends is not None and model.noise_kind() != "full":
                 self.bends.step(by_row[:, : normal.size(1)], pace, schedule.step)
             if self.row_optimiser is not None:
@@ -175,6 +180,7 @@ class Trainer:
     def _match_state(self) -> None:
         """Set what follows from the state alone, so that a resumed fit takes the same steps."""
         self._match_lengthscales()
+        self._hold_variances()
         # In float32, rounding passes for explained variance, and the fit would chase it.
         sharpness = max(layer.mapping.guide.value.sharpness() for layer in self.model.layers)
         wide = self.schedule.damping < 1 or bool(sharpness > _SHARPEST * self.model.n_rows)
@@ -186,6 +192,13 @@ class Trainer:
         for layer in self.model.layers:
             shortest = float(layer.mapping.lengthscale.min())
             self.optimiser.slow(layer.mapping.inducing, min(shortest, 1) ** 2)
+
+    def _hold_variances(self) -> None:
+        """Where a likelihood sizes the signal, the kernel's variance would only drift."""
+        for layers in self.model.views():
+            held = all(layer.likelihood.sizes_signal for layer in layers)
+            variance = getattr(layers[0].mapping.kernel, "log_variance", None)
+            self.optimiser.slow(variance, 0.0 if held else 1.0)
 
     def _recover(self, error: Exception) -> None:
         """Go back to the best state, with shorter steps, more jitter and float64."""

@@ -7,13 +7,9 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 _RATE = 0.14
-_EPS = 1.0
-_ROW_RATE = 1.5
-_SPREAD_RATE = 0.2
-_SPREAD_MOMENTUM = 0.7
-_ROW_MOMENTUM = 0.9
-_MOMENTUM = 0.9
+_MOMENTUM = 0.7
 _MEMORY = 0.85  # of the squared gradients
+_SPREAD_RATE = 0.2
 _ADAM: dict[str, Any] = {"beta1": _MOMENTUM, "beta2": _MEMORY, "eps": 1e-6, "weight_decay": 0}
 _ADAM |= {"fused": True, "maximize": False, "amsgrad": False}
 
@@ -38,7 +34,7 @@ class SharedAdam:
         self.moments = self.rates.new_zeros(2, len(self.rates))
         self._rates = found
 
-    def slow(self, parameter: Tensor, share: float) -> None:
+    def slow(self, parameter: Tensor | None, share: float) -> None:
         """Give a parameter this share of its usual rate, if it is trained."""
         for own, rates in zip(self.parameters, self.rates.split(self.sizes), strict=True):
             if own is parameter:
@@ -56,30 +52,32 @@ class SharedAdam:
 
 
 class RowAdam:
-    """Adam in units of each row's own standard deviations. A step touches only the given rows.
+    """Natural-gradient steps on each row's guide, with momentum. They touch only the given rows.
 
-    In those units the curvature and the gradient's noise are both near 1 for every row and axis,
-    so one step size suits a sharply placed row and an unused axis alike.
+    In units of a row's own standard deviations the curvature is near 1 for every row and axis, so
+    one step size suits a sharply placed row and an unused axis alike. Adam's division only
+    shortens a step, where the gradient is large: an axis that has settled stays still.
     """
 
     def __init__(self, loc: Tensor, log_scale: Tensor, batches_per_pass: int) -> None:
-        self.loc, self.log_scale = loc, log_scale
-        # Long momentum speeds up the motions of the whole cloud; it needs frequent visits.
-        momentum = _ROW_MOMENTUM if batches_per_pass <= 4 else 0.8
-        self.weights = 1 - loc.new_tensor([momentum, _SPREAD_MOMENTUM]).repeat_interleave(loc.size(1))
+        self.loc = loc
+        self.log_scale = log_scale
+        of_means = 0.9 if batches_per_pass <= 4 else 0.8  # Long momentum needs frequent visits.
+        self.momenta = loc.new_tensor([of_means, _MOMENTUM]).repeat_interleave(loc.size(1))
         self.first = loc.new_zeros(len(loc), 2 * loc.size(1))
         self.second = torch.ones_like(self.first)
 
     @torch.no_grad()
     def step(self, index: Any, gradient: Tensor, score: Tensor | float, factor: float) -> None:
+        """:param score: a control variate, which is added to the gradient in those units."""
         n_axes, log_scale = self.loc.size(1), self.log_scale[index]
         scale = log_scale.exp()
         gradient[:, :n_axes] *= scale
         gradient += score
-        first = self.first[index].lerp_(gradient, self.weights)
+        first = self.first[index].lerp_(gradient, 1 - self.momenta)
         second = self.second[index].lerp_(gradient * gradient, 1 - _MEMORY)
-        move = first * (second + _EPS).rsqrt_()
-        loc = self.loc[index].addcmul_(scale, move[:, :n_axes], value=factor * _ROW_RATE)
+        move = first * (second + 1).rsqrt_()
+        loc = self.loc[index].addcmul_(scale, move[:, :n_axes], value=factor)
         log_scale.add_(move[:, n_axes:], alpha=factor * _SPREAD_RATE)
         if isinstance(index, Tensor):  # Indexing made copies.
             self.first[index], self.second[index] = first, second

@@ -59,6 +59,10 @@ class Schedule:
         gain = bounds[-quarter:].mean() - bounds[-2 * quarter : -quarter].mean()
         self.level_reviews = self.level_reviews + 1 if gain < self.tolerance else 0
         if self.level_reviews > max(quarter // (3 * self.period), 1):
-            cooling = max(math.ceil(_COOLING_SHARE * self.step), self.least_cooling)
-            self.cool_from, self.stop = self.step, min(self.step + cooling, self.max_iter)
-            self.converged = True
+            self.cool(math.ceil(_COOLING_SHARE * self.step))
+
+    def cool(self, steps: int) -> None:
+        """The bound has levelled off: end after this many steps, or the least cooling."""
+        self.cool_from = self.step
+        self.stop = min(self.step + max(steps, self.least_cooling), self.max_iter)
+        self.converged = True

@@ -35,6 +35,7 @@ class Likelihood(nn.Module):
     layer: Any = None  #: the class of layer that it needs, if not the plain one
     ignores_odd_cells = False  #: if so, the starts do too
     refits = False  #: whether training should call ``refit`` now and then, besides at its end
+    sizes_signal = False  #: whether its refits set the prior variance of f
     arrays = 14  #: the size of the rows, roughly, that a step holds at once
     kind: str | None = None  #: of the noise across columns, if there is any noise
     gain: Tensor | None = None  #: how the columns' precisions differ, [D]

@@ -30,7 +30,6 @@ class Evidence:
     weights: Tensor  # [F, D]: W, in the table's columns
     spectrum: Tensor  # [F]: of the sum of a a^T over the weighted rows
     missed: Tensor  # the sum of k - |a|^2 over them
-    prior: Tensor  # the mean of k
 
     def gain(self, frame: Frame, variance: Tensor) -> Tensor:
         """Those that maximise the bound: |W_j|^2 = g_j^2 (tr S_j A + missed) / variance."""
@@ -40,7 +39,7 @@ class Evidence:
         for _ in range(_FIXED_POINT_STEPS):
             cost = (spectrum / (variance + gain * spectrum)).sum(0) + self.missed / variance
             gain = (squares / cost).sqrt()
-        return gain + _LEAST_GAIN * variance / self.prior
+        return gain + _LEAST_GAIN * variance
 
 
 @dataclass

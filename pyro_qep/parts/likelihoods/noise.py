@@ -71,6 +71,10 @@ class Noise(Likelihood):
     def kind(self) -> str:  # type: ignore[override]
         return self.frame.kind if len(self.kinds) > 1 else self.kinds[0]
 
+    @property
+    def sizes_signal(self) -> bool:  # type: ignore[override]
+        return isinstance(self.frame, Dense)
+
     def shape(self) -> Tensor:
         return self.q()
 
@@ -191,11 +195,11 @@ class Noise(Likelihood):
             unsure, rest = (counted * f.variance).sum(0), typical * seen.unseen(size)
             rest = rest.diag() if rest.dim() == 1 and isinstance(frame, Dense) else rest
             missed = weights.mean(-1) @ (f.prior - f.a.square().sum(-1)).clamp(min=0)
-            totals = gaps.new_tensor(len(rows)), gaps.square().sum(), gaps.sum()
-            counts = torch.stack([*totals, missed.to(gaps), f.prior.sum().to(gaps)])
+            totals = gaps.new_tensor(len(rows)), gaps.square().sum(), gaps.sum(), missed.to(gaps)
+            counts = torch.stack(totals)
             parts.append((rest, unsure.double(), counts))
         rest, unsure, counts = reduce([sum(p) for p in zip(*parts, strict=True)])  # type: ignore[misc]
-        count, squares, gaps, missed, prior = counts
+        count, squares, gaps, missed = counts
         guide, n_table = survey[0][0].inducing, survey[0][1].n_table
         values, vectors = torch.linalg.eigh(guide.precision)
         seen_by = (values - 1).clamp(min=0) * typical
@@ -211,9 +215,7 @@ class Noise(Likelihood):
             self.floor,
             frame,
             reduce,
-            covariance.Evidence(
-                frame.decode(guide.mean), seen_by, missed * n_table / count, prior / count
-            ),
+            covariance.Evidence(frame.decode(guide.mean), seen_by, missed * n_table / count),
         )
 
     def sample(self, f: Tensor, rows: Rows, generator: Generator) -> Tensor:
