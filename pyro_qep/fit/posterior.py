@@ -11,6 +11,7 @@ from ..data.table import Table
 from ..inference.rows import factors, predict, warps
 from ..inference.rows.embed import Embedder
 from ..inference.rows.factors import NoiseFactors
+from ..inference.rows.relevance import ACTIVE_NATS, relevance
 from ..inference.rows.warps import Warp
 from ..inference.train import symmetries
 from ..lvm import QEPLVMGuide
@@ -19,8 +20,6 @@ from .placing import training_moments
 from .schema import Schema
 from .settings import Settings
 
-#: An axis is active above this relevance: the rows then differ by more than they are uncertain.
-ACTIVE_NATS = 0.35
 _VIEWED_ROWS = 500
 _SAMPLED_CELLS = 2**20
 
@@ -48,12 +47,6 @@ class Posterior:
     def taken(self, index: np.ndarray) -> Self:
         own = None if self.factor_moments is None else self.factor_moments[:, index]
         return replace(self, moments=self.moments[:, index], factor_moments=own)
-
-
-def relevance(mean: np.ndarray, std: np.ndarray, share: float = 1.0) -> np.ndarray:
-    """The mean information, in nats, that a row's posterior holds of each axis."""
-    axes = zip(mean.T, std.T, strict=True)
-    return np.array([np.log1p(m.var() / share / s**2).mean() / 2 for m, s in axes])
 
 
 def _spaced(table: Table, count: int) -> np.ndarray:

@@ -229,7 +229,7 @@ class Embedder:
 
     @torch.no_grad()
     def place(self, rows: Rows) -> Tensor:
-        """Rough means and log deviations, by one Gauss-Newton step, for rows that will be trained."""
+        """Means and log deviations after one Gauss-Newton step, for rows that will be trained."""
         X, std = self.anchors[self.distances(rows).argmin(-1)], self.latents.moments(rows)[1]
         matrix = self._precision(X, 1e-2 * std.square(), rows)
         variance = 1 / matrix.diagonal(dim1=-2, dim2=-1)

@@ -10,6 +10,7 @@ from torch import Tensor
 from ...data.table import Table
 from ...lvm import QEPLVMGuide, evaluate
 from ...parts import Rows
+from ..rows.relevance import ACTIVE_NATS, relevance
 from ..train.loop import Trainer
 from . import layouts
 from .column_weights import weighed
@@ -19,7 +20,6 @@ _TRIAL = 24  # steps that every start gets
 _GROWN = 96  # passes, by which full noise has taken most of what it will
 _LEVEL = 2e-3  # nats a cell: level enough to judge. ``tol`` says how long the winner goes on.
 _SPREAD = 0.3  # of the guide at the start, in standard deviations of the noise
-_ACTIVE = 0.35  # nats of relevance
 _WEAK = 1.75  # nats: such an axis tells apart fewer than six groups of rows
 _HOPE = 4  # periods at its present pace, within which a fit must be able to make up for an axis
 _OFF = 1000  # times the shortest lengthscale
@@ -155,7 +155,7 @@ class Search:
 
     def _lay_out_again(self, reduced: np.ndarray) -> None:
         """Decoded rows have no noise to blur a fold. With no axis to spare, they lack signal."""
-        most = int((_relevance(self.best) > _ACTIVE).sum())
+        most = int((_relevance(self.best) > ACTIVE_NATS).sum())
         if most < self.outline.n_components:
             most -= 1
             reduced = self._reduced(_decoded(self.best.guide, self.rows))
@@ -170,16 +170,16 @@ class Search:
 
 @torch.no_grad()
 def _relevance(trainer: Trainer) -> Tensor:
-    loc, log_scale = trainer.guide.store.by_axis()
-    ratio = loc.var(0) / trainer.guide.typical_share() / (2 * log_scale).exp()
-    return ratio.log1p().mean(0) / 2
+    loc, log_scale = (part.cpu() for part in trainer.guide.store.by_axis())
+    share = float(trainer.guide.typical_share())
+    return torch.from_numpy(relevance(loc.numpy(), log_scale.exp().numpy(), share))
 
 
 def _weak(trainer: Trainer) -> Tensor:
     """The weakest active axis and those below it, or none if it is not weak."""
-    relevance = _relevance(trainer)
-    least = relevance.masked_fill(relevance <= _ACTIVE, math.inf).min()
-    return (relevance <= least) & (relevance > _ACTIVE / 3) & (least < _WEAK)
+    nats = _relevance(trainer)
+    least = nats.masked_fill(nats <= ACTIVE_NATS, math.inf).min()
+    return (nats <= least) & (nats > ACTIVE_NATS / 3) & (least < _WEAK)
 
 
 @torch.no_grad()

@@ -17,6 +17,7 @@ _MEMORY = 0.9
 _SHYNESS = 5  # Where the prior holds an axis, its bends are no flatter than its rows.
 _MOST_BENDS = 50
 _RENEW_EVERY = 6  # steps
+_FROM = 12  # steps. Bending rows that are not yet in order can fold them.
 
 
 class Bends:
@@ -47,14 +48,17 @@ class Bends:
     @torch.no_grad()
     def step(self, gradient: Tensor, factor: float, count: int) -> None:
         """:param gradient: of the bound in this worker's means."""
+        if count < _FROM:
+            return
         if self.basis is None or count % _RENEW_EVERY == 0:
             self.basis = self._smoothest()
         basis = self.basis
         loc = self.loc[self.own]
         first = self.first[self.own].lerp_(gradient, 1 - _MOMENTUM)
         sharpness = self.log_scale[self.own].neg().exp().sum(0)
-        sums = sharpness, loc.square().sum(0), basis.T @ gradient, basis.T @ first
-        sharpness, squares, now, lately = self.reduce(list(sums))
+        pulls = basis.T @ torch.cat([gradient, first], 1)
+        sharpness, squares, pulls = self.reduce([sharpness, loc.square().sum(0), pulls])
+        now, lately = pulls.chunk(2, 1)
         spread = len(self.loc) / sharpness
         self.second.lerp_((now * spread).square(), 1 - _MEMORY)
         doubt = spread.square() / (squares / len(self.loc) + spread.square())
