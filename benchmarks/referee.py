@@ -4,16 +4,11 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 
-def bound(Y, mean, std, inducing, lengthscale, variance, noise, drawn=None) -> float:
-    """Nats a row, for an ARD RBF kernel, with the best guide of the inducing values.
-
-    With ``drawn``, a draw of X, that guide is the best for this draw.
-    """
+def bound(Y, mean, std, inducing, lengthscale, variance, noise) -> float:
+    """Nats a row, for an ARD RBF kernel, with the best guide of the inducing values."""
     (n_rows, n_columns), size = Y.shape, len(inducing)
     variance, noise, lengthscale = variance.item(), noise.item(), lengthscale.ravel()
     mu, s2, Z = mean / lengthscale, (std / lengthscale) ** 2, inducing / lengthscale
-    if drawn is not None:
-        mu, s2 = drawn / lengthscale, 0 * s2
     apart = cdist(Z, Z, "sqeuclidean")
 
     def blurred(points: np.ndarray, k: float) -> np.ndarray:
@@ -24,10 +19,7 @@ def bound(Y, mean, std, inducing, lengthscale, variance, noise, drawn=None) -> f
 
     middles = ((Z[:, None] + Z) / 2).reshape(size**2, -1)
     psi1 = variance * blurred(Z, 1)
-    if drawn is None:
-        psi2 = variance**2 * np.exp(-apart / 4) * blurred(middles, 2).sum(0).reshape(size, size)
-    else:
-        psi2 = psi1.T @ psi1
+    psi2 = variance**2 * np.exp(-apart / 4) * blurred(middles, 2).sum(0).reshape(size, size)
     white = np.linalg.inv(np.linalg.cholesky(variance * (np.exp(-apart / 2) + 1e-7 * np.eye(size))))
     gram, pull = white @ psi2 @ white.T / noise, white @ psi1.T @ Y / noise
     precision = np.eye(size) + gram
@@ -36,9 +28,3 @@ def bound(Y, mean, std, inducing, lengthscale, variance, noise, drawn=None) -> f
     unexplained = n_rows * variance / noise - np.trace(gram)
     divergence = (mean**2 + std**2 - 1 - 2 * np.log(std)).sum()
     return -(n_columns * (log_det + unexplained) + misfit + divergence) / (2 * n_rows)
-
-
-def collapsed(Y, mean, std, *rest) -> float:
-    """The tighter bound that pyro_qep trains, over 40 draws of X."""
-    normal = np.random.default_rng(0).normal(size=(20, *mean.shape))
-    return np.mean([bound(Y, mean, std, *rest, mean + std * z) for z in (*normal, *-normal)])

@@ -1,5 +1,6 @@
-"""The share of a fit that goes to its start, and the cost of a step, of gaps and of new rows."""
+"""The share of a fit that goes to its search, and the cost of a step, of gaps and of new rows."""
 
+import copy
 import time
 from unittest.mock import patch
 
@@ -7,7 +8,6 @@ import numpy as np
 import torch
 from common import Results, fit, mnist, oil, parser, qpcr
 
-from pyro_qep.inference import fitting
 from pyro_qep.inference.train.loop import Trainer
 
 
@@ -22,11 +22,15 @@ def typical_ms(*tasks, repeats: int = 40) -> np.ndarray:
     return 1000 * np.median([[seconds(task)[0] for task in tasks] for _ in range(repeats)], 0)
 
 
-def stepper(lvm, table: np.ndarray):
-    settings = {"max_iter": 5000, "tolerance": 0, "batch_size": len(table), "seed": 0}
-    trainer = Trainer(lvm.guide_, lvm._table(table), **settings)
-    trainer.schedule.cool_from = 0  # A cooling step is the dearest: it takes all columns.
-    return trainer.step
+def stepper(table: np.ndarray, seed: int, **options):
+    """A fitted model, and the step of a trainer that is 30 steps into such a fit."""
+    with patch.object(Trainer, "retire", autospec=True) as retire:
+        lvm = fit(table, seed, max_iter=30, init="pca", n_inducing=128, **options)
+    fitted = copy.deepcopy(lvm)
+    trainer = retire.call_args.args[0]
+    # A cooling step is the dearest: it takes all columns.
+    trainer.schedule.cool_from, trainer.schedule.stop = 0, 10**6
+    return fitted, trainer.step
 
 
 def products(n_rows: int, n_columns: int, n_inducing: int):
@@ -42,23 +46,9 @@ def products(n_rows: int, n_columns: int, n_inducing: int):
     return run
 
 
-def start_share(table: np.ndarray, seed: int) -> float:
-    """The race's share of a default fit, less the winner's own steps, which the fit keeps."""
-    spent, races, run, race = {}, [], Trainer.run, fitting.race
-
-    def timed_run(trainer, **options) -> None:
-        took = seconds(run, trainer, **options)[0]
-        spent[trainer] = spent.get(trainer, 0) + took
-
-    def timed_race(*arguments):
-        with patch.object(Trainer, "run", timed_run):
-            took, found = seconds(race, *arguments)
-        races.append(took - spent[found[0]])
-        return found
-
-    with patch.object(fitting, "race", timed_race):
-        whole = seconds(fit, table, seed)[0]
-    return sum(races) / whole
+def search_share(table: np.ndarray, seed: int) -> float:
+    """The share of a default fit that one from principal components would not take."""
+    return 1 - seconds(fit, table, seed, init="pca")[0] / seconds(fit, table, seed)[0]
 
 
 def gaps(seed: int) -> dict[str, float]:
@@ -73,14 +63,14 @@ def gaps(seed: int) -> dict[str, float]:
 
 
 def images(threes: np.ndarray, test: np.ndarray, seed: int) -> dict[str, float]:
-    fits = [fit(threes, seed, max_iter=30, init="pca", n_inducing=128, q=q) for q in ("learn", 2)]
-    steps = [stepper(lvm, threes) for lvm in fits]
-    learned, gaussian, least = typical_ms(*steps, products(*threes.shape, 128))
+    lvm, step = stepper(threes, seed)
+    other = stepper(threes, seed, q=2)[1]
+    learned, gaussian, least = typical_ms(step, other, products(*threes.shape, 128))
     return {
         "MNIST class: step (ms)": learned,
         "MNIST class: step over its products": learned / least,
         "MNIST class: step, learned q over q = 2": learned / gaussian,
-        "MNIST class: transform of 10,000 (s)": seconds(fits[0].transform, test)[0],
+        "MNIST class: transform of 10,000 (s)": seconds(lvm.transform, test)[0],
     }
 
 
@@ -91,7 +81,7 @@ def main() -> None:
     for seed in range(arguments.seeds):
         found = images(pixels[digits == 3][:6000], test, seed) | gaps(seed)
         for name, load in (("oil flow", oil), ("qPCR", qpcr)):
-            found[f"{name}: share of the start"] = start_share(load(arguments.data)[0], seed)
+            found[f"{name}: share of the search"] = search_share(load(arguments.data)[0], seed)
         for name, value in found.items():
             results.add({"measure": name, "seed": seed, "value": value})
     results.summarise("measure")

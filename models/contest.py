@@ -101,9 +101,11 @@ def ours(train, test, holed, seed: int, rival: dict, **options: object) -> dict[
 
 
 def main() -> None:
-    arguments = parser(__doc__, seeds=3).parse_args()
+    options = parser(__doc__, seeds=3)
+    options.add_argument("--real", action="store_true", help="leave out the simulated tables")
+    arguments = options.parse_args()
     results = Results(arguments.out, "contest")
-    for name in [*REAL, *SHAPES]:
+    for name in REAL if arguments.real else [*REAL, *SHAPES]:
         for seed in range(arguments.seeds):
             parts = (*split(name, arguments.data, seed), seed)
             results.add({"table": name, "seed": seed} | ours(*parts, rivals(*parts)))

@@ -1,4 +1,4 @@
-"""The peers' model. Each snapshot is a whole fit, starts included, with its own ``max_iter``."""
+"""The peers' model. Each snapshot is a whole fit, search included: the default one first."""
 
 import warnings
 
@@ -10,7 +10,7 @@ warnings.simplefilter("ignore")
 job = Job()
 
 
-def snapshot(**options: float) -> QEPLVM:
+def snapshot(**options: float) -> None:
     job.restart()
     lvm = QEPLVM(job.n_axes, q=2, n_inducing=job.n_inducing, verbose=False, **options)
     lvm.set_params(noise="shared", standardize="global", random_state=job.seed)
@@ -19,13 +19,12 @@ def snapshot(**options: float) -> QEPLVM:
     # The bound is of the guide, whose spreads lack the joint motions that latent_std_ has.
     parts = *lvm._fit.posterior.moments, model.decoder.inducing
     job.record(*parts, kernel.lengthscale, kernel.variance, model.noise.variance())
-    return lvm
 
 
-default = snapshot()  # The table's row is this first fit.
-for steps in (15, 40, 100, 200, 300, 450, 700, 1200):
-    if steps < 0.8 * default.n_iter_:
-        snapshot(max_iter=steps)
-    elif steps > 1.2 * default.n_iter_:
-        snapshot(max_iter=steps, tol=0)
+QEPLVM(max_iter=2, verbose=False).fit(job.Y[:40])  # The first fit imports more.
+snapshot()
+for steps in (30, 60, 120):
+    snapshot(max_iter=steps)
+for steps in (500, 1000, 3000):
+    snapshot(max_iter=steps, tol=0)
 job.finish()

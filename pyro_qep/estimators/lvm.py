@@ -85,8 +85,8 @@ class QEPLVM(TransformerMixin, BaseEstimator):
     :param init: ``"auto"`` searches: it tries ``"pca"``, ``"isomap"`` and ``"tsne"``, drops spare
         axes, and lays the rows out again. An [N, k] array is used as it is.
     :param max_iter: most optimiser steps.
-    :param tol: the fit cools and stops when 48 passes over the rows gain less than
-        ``tol * max(D + 10, 100)`` nats a row, for D columns. With 0 it takes ``max_iter`` steps.
+    :param tol: the fit cools and stops when 24 passes over the rows gain less than
+        ``tol * max(D, 100) / 3`` nats a row, for D columns. With 0 it takes ``max_iter`` steps.
     :param dtype: of the products over rows in training. The M by M algebra and new rows always
         use float64.
     :param verbose: show a progress bar.

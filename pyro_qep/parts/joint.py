@@ -57,6 +57,8 @@ class JointLatents(Latents):
         loc, log_scale = local.chunk(2, -1)
         return _cells_law(loc, log_scale.exp(), q())
 
+    score = Latents.score  # Its draws are a normal guide's, stretched.
+
     def draw(self, local: Tensor, normal: Tensor, q: Shape, rows: Rows) -> tuple[Tensor, Tensor]:
         one_row = local.unflatten(-1, (2, -1)).transpose(0, 1).reshape(1, -1)
         X, log_density = super().draw(one_row, normal.reshape(1, -1), q, rows)

@@ -30,7 +30,7 @@ class SparseMapping(nn.Module):
     """
 
     kernel: Any
-    learning_rate = 0.06  #: of Z
+    learning_rate = 0.03  #: of Z
     interacts = False  #: whether the covariates' effect depends on the latents
 
     def __init__(

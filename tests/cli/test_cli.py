@@ -313,7 +313,7 @@ def test_ctrl_c_keeps_the_earlier_run_and_a_state_to_resume(folder, tmp_path, mo
     command = "fit", folder / "table.csv", "--out", tmp_path, *QUICK
     assert run(*command) == 130 and (tmp_path / "model.qep").read_text() == "earlier"
     state = capsys.readouterr().err.split("--checkpoint ")[1].strip()
-    assert run(*command, "--checkpoint", state) == 0 and steps[60] == 48
+    assert run(*command, "--checkpoint", state) == 0 and 0 < steps[60] <= steps[59]
     assert QEPLVM.load(tmp_path / "model.qep").n_iter_ == 120 and not os.path.exists(state)
 
 

@@ -39,7 +39,8 @@ def fitted(kind):
 @pytest.mark.parametrize("kind", CORRELATIONS)
 def test_the_kind_and_sizes_of_the_noise_are_found(kind):
     assert fitted(kind).noise_ == kind
-    np.testing.assert_allclose(fitted(kind).noise_std_[2:], planted(kind)[1][2:], rtol=0.2)
+    drawn = (planted(kind)[0] - curve(400, 8)[1]).std(0)
+    np.testing.assert_allclose(fitted(kind).noise_std_[2:], drawn[2:], rtol=0.2)
 
 
 @pytest.mark.parametrize("batch_size", [32, 128])

@@ -84,11 +84,11 @@ def test_a_batch_effect_leaves_the_latent_space(kind):
         adjusted.transform(table)
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_a_rough_prior_becomes_a_fine_pseudotime(sign):
+@pytest.mark.parametrize(("sign", "seed"), [(1, 0), (-1, 0), (-1, 4)])
+def test_a_rough_prior_becomes_a_fine_pseudotime(sign, seed):
     table, _, position = curve()
     capture = sign * position.round()
-    lvm = quick(table, {"prior_mean": capture, "prior_std": 0.4}, n_components=1)
+    lvm = quick(table, {"prior_mean": capture, "prior_std": 0.4}, n_components=1, random_state=seed)
     assert sign * stats.pearsonr(lvm.latent_mean_[:, 0], position).statistic > 0.98
 
 

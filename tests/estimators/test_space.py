@@ -66,12 +66,12 @@ def test_the_noises_factors_fill_the_spare_axes(tmp_path):
     """Started on the curve alone, the model can hold a linear factor only in its noise."""
     (table, _, position), generator = curve(200, 8), np.random.default_rng(1)
     table += (factor := generator.normal(size=(200, 1))) * generator.normal(size=8) / 3
-    options = {"n_components": 3, "noise": "full", "init": position[:, None], "max_iter": 40}
+    options = {"n_components": 3, "noise": "full", "init": position[:, None], "max_iter": 400}
     lvm, plain = quick(table, **options), quick(table, noise_axes=False, **options)
     first = lvm.n_active_dims_
     assert (first + lvm.n_noise_axes_, plain.n_noise_axes_) == (3, 0)
     np.testing.assert_array_equal(lvm.embedding_[:, :first], plain.embedding_[:, :first])
-    assert abs(np.corrcoef(lvm.embedding_[:, first], factor[:, 0])[0, 1]) > 0.75
+    assert abs(np.corrcoef(lvm.embedding_[:, first], factor[:, 0])[0, 1]) > 0.9
     errors = [rms(m.inverse_transform(m.embedding_) - table) for m in (lvm, plain)]
     assert errors[0] < errors[1]
     lvm.save(tmp_path / "model.qep")

@@ -75,10 +75,12 @@ class Search:
         drops = names == automatic and model.permutable and trained
         if drops or "isomap" in names:
             self._grow(self.best)
-        if drops:
-            self._drop_axes(self.best)
+        refused = drops and self._drop_axes(self.best)
         if "isomap" in names:
             self._lay_out_again(reduced)
+        if drops and not refused:  # Under full noise, an axis can fade late.
+            self._grow(self.best, math.inf)
+            self._drop_axes(self.best)
 
     def _reduced(self, rows: Rows) -> np.ndarray:
         model = self.outline
@@ -111,24 +113,26 @@ class Search:
         self.bounds[name] = self._train(trainer, _TRIAL)
         self.best = max(self.best, trainer, key=Trainer.recent_bound)
 
-    def _grow(self, trainer: Trainer) -> None:
+    def _grow(self, trainer: Trainer, passes: float = _GROWN) -> None:
         """Train until the bound levels off. Under full noise, drops get there sooner."""
         trainer.aim(_LEVEL * max(self.outline.n_columns, 100))
         while trainer.schedule.climbing:
-            grown = trainer.schedule.step >= _GROWN * trainer.batches.per_pass
+            grown = trainer.schedule.step >= passes * trainer.batches.per_pass
             if grown and trainer.model.noise_kind() == "full":
                 return
             self._train(trainer)
 
-    def _drop_axes(self, trainer: Trainer) -> None:
+    def _drop_axes(self, trainer: Trainer) -> bool:
         """Switch off the weakest axis, again and again, and keep the best fit on the way.
 
         The bound charges an axis for its loadings, but not the noise that takes its place. So
         each axis that goes must gain their price: Akaike's under full noise, which gives the axis
         back as a factor, and otherwise Schwarz's. A fit whose noise turns full has lost structure.
+
+        :return: whether a weak axis is left, which had to stay.
         """
         if not _weak(trainer).any():
-            return
+            return False
         model = trainer.model
         full = model.noise_kind() == "full"
         price = model.n_columns / model.n_rows * (1 if full else math.log(model.n_rows) / 2)
@@ -152,6 +156,7 @@ class Search:
                     bar = bound
         finally:
             trainer.load(kept)
+        return bool(_weak(trainer).any())
 
     def _lay_out_again(self, reduced: np.ndarray) -> None:
         """Decoded rows have no noise to blur a fold. With no axis to spare, they lack signal."""

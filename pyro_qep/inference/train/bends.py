@@ -2,7 +2,7 @@
 
 A row on its own is held fast by the mapping, so its steps are as short as its spread. When its
 neighbours move with it the mapping follows, and the bound is far flatter. Those joint motions are
-the slow part of a fit, and no step for one row at a time, of any order, can hasten them.
+the slow part of a fit, and a Newton step for each row on its own does not hasten them.
 """
 
 import torch
@@ -42,7 +42,7 @@ class Bends:
         features = self.layer.mapping.cross(self.loc[self.own, self.layer.reads]).double()
         (gram,) = self.reduce([features.T @ features])
         values, vectors = torch.linalg.eigh(gram)
-        vectors = vectors * (values.clamp(min=0) + 1e-10 * values[-1]).rsqrt()
+        vectors = vectors * (values.clamp(min=0) + 1e-10 * values[-1] + 1e-100).rsqrt()
         return (features @ vectors.flip(1)[:, : len(self.second)]).to(self.loc)
 
     @torch.no_grad()
@@ -55,12 +55,13 @@ class Bends:
         basis = self.basis
         loc = self.loc[self.own]
         first = self.first[self.own].lerp_(gradient, 1 - _MOMENTUM)
-        sharpness = self.log_scale[self.own].neg().exp().sum(0)
+        inverses = self.log_scale[self.own].neg().exp().sum(0)
         pulls = basis.T @ torch.cat([gradient, first], 1)
-        sharpness, squares, pulls = self.reduce([sharpness, loc.square().sum(0), pulls])
+        inverses, squares, pulls = self.reduce([inverses, loc.square().sum(0), pulls])
         now, lately = pulls.chunk(2, 1)
-        spread = len(self.loc) / sharpness
+        spread = len(self.loc) / inverses
         self.second.lerp_((now * spread).square(), 1 - _MEMORY)
+        # A bend's curvature is the prior's, which this measures, and a little of the rows' own.
         doubt = spread.square() / (squares / len(self.loc) + spread.square())
         rate = (1 - doubt) / (1 / _RATE + _SHYNESS * doubt)
         move = lately * (rate * spread.square()) * (self.second + 1e-3).rsqrt()

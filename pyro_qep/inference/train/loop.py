@@ -30,7 +30,7 @@ _REFITS_A_PASS = 8  # at most
 _REFIT_ROWS, _LAST_REFIT_ROWS = 1000, 8000
 _PERIOD = 12  # steps between reviews, at least
 _WINDOW = 24  # passes
-_SHARPEST = 1e6  # for a row in float32, which then errs by about a tenth of a nat
+_SHARPEST = 1e6  # a row's ``sharpness`` in float32. At ten times this, a fit loses nats.
 _ADAPT_EVERY = 16  # steps, which together cost about as much as one adaptation
 State = tuple[dict[str, Any], dict[str, Tensor]]
 

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-_RATE = 0.14
-_MOMENTUM = 0.7
-_MEMORY = 0.85  # of the squared gradients
+_RATE = 0.1
+_MOMENTUM = 0.8
+_MEMORY = 0.95  # of the squared gradients
 _SPREAD_RATE = 0.2
+_SPREAD_MOMENTUM = 0.7
 _ADAM: dict[str, Any] = {"beta1": _MOMENTUM, "beta2": _MEMORY, "eps": 1e-6, "weight_decay": 0}
 _ADAM |= {"fused": True, "maximize": False, "amsgrad": False}
 
@@ -63,7 +64,7 @@ class RowAdam:
         self.loc = loc
         self.log_scale = log_scale
         of_means = 0.9 if batches_per_pass <= 4 else 0.8  # Long momentum needs frequent visits.
-        self.momenta = loc.new_tensor([of_means, _MOMENTUM]).repeat_interleave(loc.size(1))
+        self.momenta = loc.new_tensor([of_means, _SPREAD_MOMENTUM]).repeat_interleave(loc.size(1))
         self.first = loc.new_zeros(len(loc), 2 * loc.size(1))
         self.second = torch.ones_like(self.first)
 
