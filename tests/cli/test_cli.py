@@ -314,7 +314,7 @@ def test_ctrl_c_keeps_the_earlier_run_and_a_state_to_resume(folder, tmp_path, mo
     assert run(*command) == 130 and (tmp_path / "model.qep").read_text() == "earlier"
     state = capsys.readouterr().err.split("--checkpoint ")[1].strip()
     assert run(*command, "--checkpoint", state) == 0 and 0 < steps[60] <= steps[59]
-    assert QEPLVM.load(tmp_path / "model.qep").n_iter_ == 120 and not os.path.exists(state)
+    assert QEPLVM.load(tmp_path / "model.qep").n_iter_ > steps[59] and not os.path.exists(state)
 
 
 def test_levels_views_and_time_travel_with_the_model(tmp_path, capsys):

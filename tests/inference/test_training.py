@@ -193,6 +193,7 @@ def test_a_narrowed_step_scores_the_whole_table():
 
 def test_narrowing_loses_nothing_in_the_end(monkeypatch):
     options = {"n_components": 1, "n_inducing": 12, "max_iter": 200, "tol": 0, "noise": "shared"}
+    options["init"] = curve(100)[2][:, None]  # From PCA, either fit may fold.
     narrowed = quick(WIDE, **options).score(WIDE)
     monkeypatch.setattr(loop.Batches, "narrowed", lambda _, batch, width: batch)
     assert narrowed == pytest.approx(quick(WIDE, **options).score(WIDE), abs=0.2)

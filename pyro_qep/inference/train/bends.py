@@ -15,7 +15,7 @@ _RATE = 6.0  # spreads, over all rows together
 _MOMENTUM = 0.85
 _MEMORY = 0.9
 _SHYNESS = 5  # Where the prior holds an axis, its bends are no flatter than its rows.
-_MOST_BENDS = 50
+MOST_BENDS = 50  #: With fewer rows than this, a bend can move each row on its own.
 _RENEW_EVERY = 6  # steps
 _FROM = 12  # steps. Bending rows that are not yet in order can fold them.
 
@@ -32,7 +32,7 @@ class Bends:
         self.own = workers.shard(guide.model.n_rows)
         self.reduce = workers.reduce
         self.loc, self.log_scale = guide.store.by_row()
-        size = min(len(self.layer.mapping.inducing), _MOST_BENDS)
+        size = min(len(self.layer.mapping.inducing), MOST_BENDS)
         self.first = torch.zeros_like(self.loc)
         self.second = self.loc.new_ones(size, self.loc.size(1))
         self.basis: Tensor | None = None

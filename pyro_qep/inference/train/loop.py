@@ -15,7 +15,7 @@ from ...parts.layer import REFIT_FROM
 from ..rows.sequences import SequenceEmbedder
 from . import symmetries
 from .batches import Batches
-from .bends import Bends
+from .bends import MOST_BENDS, Bends
 from .closed_forms import Survey
 from .objective import natural_bound
 from .optimisers import RowAdam, SharedAdam
@@ -69,7 +69,8 @@ class Trainer:
         self.survey = Survey(guide, self.batches, self.workers)
         by_row = guide.store.by_row()
         self.row_optimiser = RowAdam(by_row[0], by_row[1], per_pass) if by_row else None
-        self.bends = Bends(guide, self.workers) if by_row and per_pass == 1 else None
+        bends = by_row and per_pass == 1 and len(table) >= MOST_BENDS
+        self.bends = Bends(guide, self.workers) if bends else None
         self.optimiser = SharedAdam(self.pair, by_row)
         self._history = self.model.origin.double().new_zeros(0, 2)  # [steps, (bound a row, q)]
         self._recent: list[Tensor] = []
