@@ -14,7 +14,8 @@ from pyro_qep.plots.report import validation_report
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 OLD = az.__version__.startswith("0.")
-FRAME = pd.DataFrame(10 * curve(10, 4, 0.1)[0] + 5, [f"cell {i}" for i in range(10)], list("abcd"))
+# On ten rows, noise alone explains the table nearly as well, and some seeds end there.
+FRAME = pd.DataFrame(10 * curve(16, 4, 0.1)[0] + 5, [f"cell {i}" for i in range(16)], list("abcd"))
 SHORT = {"num_chains": 2, "num_samples": 40, "n_jobs": 1, "max_tree_depth": 4, "random_state": 0}
 
 
@@ -67,8 +68,8 @@ def test_svi_draws_are_not_dressed_as_chains():
     moves = X - lvm.embedding_
     unstretched = moves - design @ np.linalg.pinv(design) @ moves
     assert (unstretched.std(0) / lvm.embedding_std_).mean() == pytest.approx(1, abs=0.03)
-    repeated = quick(FRAME.set_axis(["same"] * 10), max_iter=5).to_arviz(num_samples=2)
-    assert len(set(repeated.posterior["row"].values)) == 10
+    repeated = quick(FRAME.set_axis(["same"] * 16), max_iter=5).to_arviz(num_samples=2)
+    assert len(set(repeated.posterior["row"].values)) == 16
 
 
 def test_short_chains_are_not_trusted(result):

@@ -58,7 +58,8 @@ def test_the_score_lies_just_below_quadrature_in_the_datas_units(q):
     exact = special.logsumexp(logs + stats.norm.logpdf(grid[:, 0]), (0, 2)) + np.log(0.01 / 40)
     exact -= np.log(lvm.scale_).sum()
     tight, loose = (exact - lvm.set_params(scoring=s).score_samples(rows) for s in ("auto", "elbo"))
-    assert min(tight.min(), loose.min()) > -0.08
+    assert loose.min() > -0.08 and tight.min() > -0.15  # The tight one is sampled, too.
+    assert tight.mean() > -0.03
     assert tight.mean() < 0.1 and tight.mean() < loose.mean() < 0.7
 
 
