@@ -1,5 +1,6 @@
 """The noise's frames, and their estimates from residuals whose covariance is known."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -33,3 +34,16 @@ def test_low_rank_noise_has_the_size_of_its_errors(strength):
     frame, variance = covariance.estimate(found, ("full",))
     # Its directions were fitted to these rows, and each takes about one row's worth of them.
     assert frame.whiten(errors).square().mean().item() == pytest.approx(variance.item(), rel=0.1)
+
+
+def test_shrinking_the_variances_keeps_a_sum_of_columns_flat():
+    """Heavy tails shrink each column's variance differently, which must not turn that direction."""
+    parts = np.random.default_rng(0).standard_t(3, (500, 5)) * [1, 0.1, 3, 1, 0.3]
+    errors = torch.tensor(np.c_[parts, parts[:, 0] + parts[:, 1]])
+    zeros, ones = torch.zeros(6, dtype=torch.float64), torch.ones(6, dtype=torch.float64)
+    evidence = covariance.Evidence(ones.diag(), ones, ones[0])
+    found = covariance.Residuals(
+        errors, zeros, zeros, zeros[None], 500 * ones[0], 500.0, 0.0, 0.0, Shared(), alone, evidence
+    )
+    frame, variance = covariance.estimate(found, ("full",))
+    assert frame.whiten(errors).square().mean() < 1.1 * variance

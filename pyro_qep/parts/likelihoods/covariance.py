@@ -184,6 +184,10 @@ def _dense(
     values, vectors = torch.linalg.eigh(matrix + spare.diag())
     values = shrink_spectrum(values.clamp(min=1e-13), found.n_rows)
     values = values / values.mean()
+    # Rescaling collinear columns would turn their flat direction. So a column's variance is shrunk
+    # only as far as it is the column's own.
+    own = (vectors.square() @ values.reciprocal()).reciprocal().clamp(max=1)
+    variances = sample * (variances / sample) ** own
     variance = (values.log().mean() + variances.log().mean()).exp()
     matrix = (vectors * (variance / values).sqrt()).T / variances.sqrt()
     matrix = torch.linalg.svd(found.evidence.weights @ matrix.T).Vh @ matrix
