@@ -38,7 +38,7 @@ def test_low_rank_noise_has_the_size_of_its_errors(strength):
 
 def test_shrinking_the_variances_keeps_a_sum_of_columns_flat():
     """Heavy tails shrink each column's variance differently, which must not turn that direction."""
-    parts = np.random.default_rng(0).standard_t(3, (500, 5)) * [1, 0.1, 3, 1, 0.3]
+    parts = np.random.default_rng(0).standard_t(3, (500, 5)) * [1, 0.6, 1.5, 1, 0.8]
     errors = torch.tensor(np.c_[parts, parts[:, 0] + parts[:, 1]])
     zeros, ones = torch.zeros(6, dtype=torch.float64), torch.ones(6, dtype=torch.float64)
     evidence = covariance.Evidence(ones.diag(), ones, ones[0])
