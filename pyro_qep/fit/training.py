@@ -25,6 +25,7 @@ from .options import Options
 from .prepare import Prepared
 from .schema import Schema
 from .settings import Settings
+from .threads import numpy_on_one_thread
 
 _ROUNDS = 2  # of a censored fit, after its first
 _ROUND_STEPS = 150
@@ -136,7 +137,7 @@ def train(
     moved = not np.array_equal(order, np.arange(len(table)))
     taught = replace(table, side=table.side | {"index": np.arange(len(table))})
     taught = taught.subset(order) if moved else taught
-    with fitting.run(taught, warm) as trainer:
+    with numpy_on_one_thread(), fitting.run(taught, warm) as trainer:
         found = posterior.read(trainer.guide, taught, schema, settings)
     if moved:
         found = found.taken(back)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import curve, quick
+from threadpoolctl import ThreadpoolController
 
 from pyro_qep.data.rows import Rows
+from pyro_qep.fit.threads import numpy_on_one_thread
 from pyro_qep.inference import fitting
 from pyro_qep.inference.train import bends, loop
 from pyro_qep.parts import Latents
@@ -87,3 +89,15 @@ def test_a_long_table_ends_two_passes_after_a_sample_has_converged(monkeypatch):
     assert lvm.converged_ and lvm.n_iter_ == 2 * 8
     assert abs(np.corrcoef(lvm.embedding_[:, 0].argsort().argsort(), position)[0, 1]) > 0.99
     assert lvm.noise_std_ == pytest.approx(0.05, rel=0.15)
+
+
+def test_overlapping_fits_give_numpy_its_threads_back():
+    pools = ThreadpoolController().select(prefix="libscipy_openblas")
+    if not pools.info():
+        pytest.skip("NumPy has another BLAS")
+    with pools.limit(limits=2):
+        first, second = numpy_on_one_thread(), numpy_on_one_thread()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert {pool["num_threads"] for pool in pools.info()} == {1}
+        second.__exit__(None, None, None)
+        assert {pool["num_threads"] for pool in pools.info()} == {2}
