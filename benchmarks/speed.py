@@ -1,4 +1,4 @@
-"""The share of a fit that goes to its search, and the cost of a step, of gaps and of new rows."""
+"""The cost of a step, of gaps and of new rows."""
 
 import copy
 import time
@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 import torch
-from common import Results, fit, mnist, oil, parser, qpcr
+from common import Results, fit, mnist, parser
 
 from pyro_qep.inference.train.loop import Trainer
 
@@ -46,11 +46,6 @@ def products(n_rows: int, n_columns: int, n_inducing: int):
     return run
 
 
-def search_share(table: np.ndarray, seed: int) -> float:
-    """The share of a default fit that one from principal components would not take."""
-    return 1 - seconds(fit, table, seed, init="pca")[0] / seconds(fit, table, seed)[0]
-
-
 def gaps(seed: int) -> dict[str, float]:
     """Whole fits of 100 steps on 200 rows by 5,000, over the one with no gap."""
     generator, times = np.random.default_rng(seed), {}
@@ -80,8 +75,6 @@ def main() -> None:
     results = Results(arguments.out, "speed")
     for seed in range(arguments.seeds):
         found = images(pixels[digits == 3][:6000], test, seed) | gaps(seed)
-        for name, load in (("oil flow", oil), ("qPCR", qpcr)):
-            found[f"{name}: share of the search"] = search_share(load(arguments.data)[0], seed)
         for name, value in found.items():
             results.add({"measure": name, "seed": seed, "value": value})
     results.summarise("measure")
