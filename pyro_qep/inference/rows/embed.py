@@ -151,17 +151,16 @@ class Embedder:
         value = self.run(X, rows, tangents, variance).by_row(variance=variance)
         return value.detach(), torch.autograd.grad(value.sum(), X)[0]
 
-    def _climb(
-        self, X: Tensor, variance: Tensor, rows: Rows, tangents: Tangents, steps: int
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def _climb(self, X: Tensor, variance: Tensor, rows: Rows) -> tuple[Tensor, Tensor, Tensor]:
         """One round: new means and variances, and each row's gain in nats."""
+        tangents = self._tangents(X, rows)
         matrix = self._precision(X, variance, rows, tangents)
         variance = 1 / matrix.diagonal(dim1=-2, dim2=-1)
         objective = partial(self._objective, variance=variance, rows=rows, tangents=tangents)
         inverse, length = torch.linalg.inv_ex(matrix).inverse, torch.ones_like(X[:, :1])
         value, slope = objective(X)
         start = value
-        for _ in range(steps):
+        for _ in range(self.steps):
             move = length * (inverse @ slope[..., None]).squeeze(-1)
             new_value, new_slope = objective(X + move)
             inverse = _bfgs_update(inverse, move, slope - new_slope)
@@ -215,8 +214,7 @@ class Embedder:
         variance = 1e-2 * self.latents.moments(rows)[1].square()
         moving, some = torch.arange(len(rows), device=X.device), rows
         for _ in range(rounds):
-            round_ = some, self._tangents(X[moving], some), self.steps
-            X[moving], variance[moving], gain = self._climb(X[moving], variance[moving], *round_)
+            X[moving], variance[moving], gain = self._climb(X[moving], variance[moving], some)
             moving = moving[gain > self.settled]
             if not len(moving):
                 break
