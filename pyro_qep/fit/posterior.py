@@ -1,5 +1,6 @@
 """The training rows' posterior, and what follows from it, once a pair is trained."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -57,6 +58,16 @@ def _sample(table: Table) -> np.ndarray:
     return _spaced(table, max(_SAMPLED_CELLS // table.n_columns, _VIEWED_ROWS))
 
 
+def _viewed(
+    embedder: Embedder, table: Table, *moments: np.ndarray
+) -> Iterator[tuple[Rows, list[torch.Tensor]]]:
+    """Some evenly spaced rows with their moments, a block at a time."""
+    index = _spaced(table, _VIEWED_ROWS)
+    for some in (index[part] for part in embedder.blocks(len(index))):
+        own = [torch.tensor(part[some]).to(embedder.like) for part in moments]
+        yield table.rows(some, embedder.like), own
+
+
 def signs(loadings: np.ndarray) -> np.ndarray:
     """Those that make the largest entry of each line positive, as scikit-learn's PCA does."""
     largest = loadings[np.arange(len(loadings)), np.abs(loadings).argmax(1)]
@@ -107,11 +118,9 @@ def read(guide: QEPLVMGuide, table: Table, schema: Schema, settings: Settings) -
 def _misfit(guide: QEPLVMGuide, table: Table, mean: np.ndarray) -> np.ndarray:
     """It is under 1 where latents take up much of the noise, or the noise is at its floor."""
     embedder = Embedder(guide, guide.model.origin[None])
-    index = _spaced(table, _VIEWED_ROWS)
     found = []
-    for some in (index[part] for part in embedder.blocks(len(index))):
-        X = torch.tensor(mean[some]).to(embedder.like)
-        cells = predict.surprise(embedder, table.rows(some, embedder.like), X)
+    for rows, (X,) in _viewed(embedder, table, mean):
+        cells = predict.surprise(embedder, rows, X)
         found.append(cells.square().nanmean(1).sqrt())
     middle = float(torch.cat(found).nanmedian())
     return np.array(middle if middle > 0 else 1.0)
@@ -123,11 +132,9 @@ def _by_view(
     """[views, axes], for the axes that the views read, over some of the rows that have the view."""
     embedder = Embedder(guide, guide.model.origin[None])
     outputs = guide.model.outputs
-    index = _spaced(table, _VIEWED_ROWS)
     found = []
-    for some in (index[part] for part in embedder.blocks(len(index))):
-        X, spread = (torch.tensor(part[some]).to(embedder.like) for part in moments)
-        matrices = embedder.information(X, spread, table.rows(some, embedder.like))[0]
+    for rows, (X, spread) in _viewed(embedder, table, *moments):
+        matrices = embedder.information(X, spread, rows)[0]
         found.append(torch.stack(matrices[-len(outputs) :]).diagonal(dim1=-2, dim2=-1))
     information = torch.cat(found, 1)[..., outputs[0].reads].cpu().numpy()
     firsts = [0 if layer.columns is None else int(layer.columns[0]) for layer in outputs]
